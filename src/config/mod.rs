@@ -1,0 +1,139 @@
+//! The JSON config: reading it, overriding keys, and building a checked job from it.
+
+mod builtin;
+pub mod json;
+mod objective;
+mod schema;
+mod settings;
+pub mod starters;
+mod variables;
+
+use std::path::{Path, PathBuf};
+
+use serde_json::Value;
+
+pub use objective::{FitSource, Scorer};
+
+use crate::problem::Problem;
+use crate::search::Settings;
+use crate::{AtPath, Error, Result, limits, refuse, text};
+use schema::{Config, ObjectiveConfig};
+
+/// The keys that a user gave, not yet checked.
+#[derive(Clone, Debug)]
+pub struct Document {
+    value: Value,
+    /// What its relative paths start from.
+    folder: PathBuf,
+}
+
+/// A checked config, ready to run.
+pub struct Job {
+    pub problem: Problem,
+    pub scorer: Scorer,
+    pub settings: Settings,
+    /// Whether every evaluation is to be written down.
+    pub journal: bool,
+}
+
+/// The JSON Schema of a config.
+pub fn schema() -> Value {
+    schemars::schema_for!(Config).into()
+}
+
+/// Reads a JSON file, or standard input for `-`.
+pub fn read_json(path: &Path) -> Result<Value> {
+    let text = match path.to_str() {
+        Some("-") => {
+            text::read(std::io::stdin(), Path::new("standard input"), limits::CONFIG_BYTES)?
+        }
+        _ => text::read_file(path, limits::CONFIG_BYTES)?,
+    };
+    json::parse(&text).map_err(|error| Error::Input(format!("{}: {error}", path.display())))
+}
+
+impl Document {
+    /// A config whose paths start from `folder`.
+    pub fn new(value: Value, folder: &Path) -> Result<Self> {
+        if !value.is_object() {
+            refuse!(
+                "a config is a JSON object, such as {{\"objective\": {{\"builtin\": \"bumpy\"}}}}"
+            );
+        }
+        Ok(Self { value, folder: std::path::absolute(Path::new(".").join(folder)).at(folder)? })
+    }
+
+    /// Reads a file, or standard input for `-`.
+    pub fn read(path: &Path) -> Result<Self> {
+        Self::new(read_json(path)?, path.parent().unwrap_or(Path::new("")))
+    }
+
+    pub fn set(&mut self, path: &str, value: Value) -> Result<()> {
+        json::set(&mut self.value, path, value)
+            .map_err(|cause| Error::Input(format!("cannot set {path}: {cause}")))
+    }
+
+    /// Applies `PATH=VALUE`, where the value is JSON or else a string.
+    pub fn assign(&mut self, assignment: &str) -> Result<()> {
+        let Some((path, value)) = assignment.split_once('=') else {
+            refuse!("--set {assignment}: write PATH=VALUE, such as ga.population=128");
+        };
+        self.set(path.trim(), json::parse_or_string(value))
+    }
+
+    pub fn given(&self) -> &Value {
+        &self.value
+    }
+
+    /// The keys that were given, with paths that resolve from anywhere.
+    pub fn portable(&self) -> Value {
+        let mut value = self.value.clone();
+        let absolute = |path: &Value| {
+            let path: PathBuf =
+                self.folder.join(path.as_str().unwrap_or("")).components().collect();
+            Value::from(path.to_string_lossy())
+        };
+        if let Some(data) = value.pointer_mut("/objective/fit/data") {
+            *data = absolute(data);
+        }
+        if let Some(program) = value.pointer_mut("/objective/program").filter(|p| p.is_object()) {
+            program["directory"] = absolute(&program["directory"]);
+        }
+        value
+    }
+
+    pub fn build(&self) -> Result<Job> {
+        let mut config: Config = json::typed(&self.value)?;
+        let ObjectiveConfig { builtin, formula, fit, program } = &mut config.objective;
+        if [builtin.is_some(), formula.is_some(), fit.is_some(), program.is_some()]
+            .into_iter()
+            .filter(|&given| given)
+            .count()
+            != 1
+        {
+            refuse!("objective: give exactly one of builtin, formula, fit and program");
+        }
+        if let Some(fit) = fit {
+            fit.data = self.folder.join(&fit.data);
+        }
+        if let Some(program) = program {
+            let folder = self.folder.join(program.directory.take().unwrap_or_default());
+            if !folder.is_dir() {
+                refuse!("objective.program.directory: {} is not a folder", folder.display());
+            }
+            program.directory = Some(folder.components().collect());
+        }
+        if let Some(name) = builtin.take() {
+            builtin::expand(&mut config, &name)?;
+        }
+        if config.dimensions.is_some() {
+            refuse!("dimensions: only a built-in has this; give a vector variable a count instead");
+        }
+        let for_program = config.objective.program.is_some();
+        let space = variables::space(config.variables.as_deref().unwrap_or_default(), for_program)?;
+        let (scorer, constraints) = objective::compile(&config, &space)?;
+        let problem = Problem { space, goal: config.goal.unwrap_or_default(), constraints };
+        let settings = settings::settings(&config, &problem, scorer.traits())?;
+        Ok(Job { problem, scorer, settings, journal: config.journal })
+    }
+}

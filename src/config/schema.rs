@@ -1,0 +1,129 @@
+//! The keys of a config file. Their comments become the JSON Schema's descriptions.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::problem::Goal;
+use crate::problem::fit::data::DecimalMark;
+use crate::problem::program::Program;
+use crate::search::{GaSettings, Method, ModelSettings, StopRules, Wanted};
+
+/// A problem for deepigen, and how to search it.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object")]
+#[schemars(title = "deepigen config")]
+pub struct Config {
+    #[serde(rename = "$schema")]
+    _schema: Option<String>,
+    /// A note for people.
+    #[serde(rename = "description")]
+    _description: Option<String>,
+    pub objective: ObjectiveConfig,
+    /// The default is to minimize. A built-in brings its own.
+    pub goal: Option<Goal>,
+    /// The length of `x`, for a built-in that has any dimension.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub dimensions: Option<usize>,
+    /// Required unless the objective is built in.
+    pub variables: Option<Vec<VariableConfig>>,
+    /// Formulas with `<=`, `>=` or `==`.
+    #[serde(default)]
+    pub constraints: Vec<String>,
+    /// How far the sides of `==` may differ. The default is 1e-9, times a constant side above 1.
+    pub equality_tolerance: Option<f64>,
+    /// Named numbers, vectors, matrices, formulas, and functions such as `"f(t)"`.
+    #[serde(default)]
+    pub define: Map<String, Value>,
+    #[serde(default)]
+    #[schemars(with = "Option<StartConfig>")]
+    pub start: StartConfig,
+    #[serde(default)]
+    pub method: Method,
+    #[serde(default)]
+    pub optima: Wanted,
+    /// The default is 1.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub seed: Option<u64>,
+    #[serde(default)]
+    pub stop: StopRules,
+    /// How far from the best value an optimum may be and still count as best.
+    pub ties: Option<f64>,
+    /// The least number of points to ask for at once.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub batch: Option<usize>,
+    /// A value at which to note the count of evaluations, without stopping.
+    pub success: Option<f64>,
+    /// Write `evaluations.csv` for a formula or fit too.
+    #[serde(default)]
+    pub journal: bool,
+    #[serde(default)]
+    pub ga: GaSettings,
+    #[serde(default)]
+    pub model: ModelSettings,
+}
+
+/// Exactly one of these.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object such as {\"formula\": \"x^2\"}")]
+pub struct ObjectiveConfig {
+    /// The name of a bundled formula, such as `bumpy`.
+    pub builtin: Option<String>,
+    pub formula: Option<String>,
+    pub fit: Option<FitConfig>,
+    pub program: Option<Program>,
+}
+
+/// Least squares on a table.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with data and model")]
+pub struct FitConfig {
+    pub data: PathBuf,
+    /// Such as `y ~ a * exp(-b * t)`. Names that are not variables are columns.
+    pub model: String,
+    /// A column or a formula of columns that multiplies each squared residual, such as `1/sigma^2`.
+    pub weights: Option<String>,
+    /// The header of each column whose name in the model is another.
+    #[serde(default)]
+    pub columns: BTreeMap<String, String>,
+    /// The decimal mark, where the numbers leave it open.
+    pub decimal: Option<DecimalMark>,
+}
+
+/// Either `min` and `max`, or `choices`.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with name, min and max")]
+pub struct VariableConfig {
+    pub name: String,
+    pub min: Option<f64>,
+    pub max: Option<f64>,
+    /// Makes a vector `name[1]` to `name[count]`.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub count: Option<usize>,
+    pub scale: Option<Scale>,
+    /// Allows only `min + k·step`.
+    pub step: Option<f64>,
+    /// Numbers, or for programs also strings.
+    pub choices: Option<Vec<Value>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Scale {
+    Linear,
+    Log,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object with region or points")]
+pub struct StartConfig {
+    /// By variable, the range that holds the first chromosomes and the first consensus.
+    #[serde(default)]
+    pub region: BTreeMap<String, [f64; 2]>,
+    /// Scored first.
+    #[serde(default)]
+    pub points: Vec<Map<String, Value>>,
+}

@@ -1,0 +1,180 @@
+//! Runs a tape forward for values and backward for gradients, on several points at once.
+
+use multiversion::multiversion;
+
+use super::operation::{choose, lanes};
+use super::tape::{Op, Output, Tape};
+
+/// Points evaluated side by side in a full block.
+pub const LANES: usize = 16;
+
+/// Working memory for one thread.
+#[derive(Default)]
+pub struct Scratch {
+    values: Vec<f64>,
+    adjoints: Vec<f64>,
+}
+
+fn slots<const L: usize>(memory: &mut Vec<f64>, count: usize) -> &mut [[f64; L]] {
+    // Starting on a cache line keeps vector loads from straddling two.
+    const LINE: usize = 8;
+    if memory.len() < count * L + LINE {
+        memory.resize(count * L + LINE, 0.0);
+    }
+    let start = memory.as_ptr().align_offset(LINE * size_of::<f64>()).min(LINE);
+    &mut memory[start..].as_chunks_mut().0[..count]
+}
+
+/// `L` evaluations of a tape.
+pub struct Block<'a, const L: usize> {
+    tape: &'a Tape,
+    values: &'a mut [[f64; L]],
+    adjoints: &'a mut Vec<f64>,
+}
+
+impl<const L: usize> Block<'_, L> {
+    pub fn inputs(&mut self) -> &mut [[f64; L]] {
+        &mut self.values[1..=self.tape.inputs]
+    }
+
+    pub fn run(&mut self) {
+        forward(self.tape, self.values);
+    }
+
+    pub fn value(&self, output: usize) -> [f64; L] {
+        self.values[self.tape.outputs[output].slot as usize]
+    }
+
+    /// The derivatives of an output by each input, after [`Self::run`].
+    pub fn gradient(&mut self, output: usize) -> &[[f64; L]] {
+        let adjoints = slots(self.adjoints, self.values.len());
+        backward(self.tape, &self.tape.outputs[output], self.values, adjoints);
+        &adjoints[1..=self.tape.inputs]
+    }
+}
+
+impl Tape {
+    pub fn block<'a, const L: usize>(&'a self, scratch: &'a mut Scratch) -> Block<'a, L> {
+        let values = slots(&mut scratch.values, self.slots());
+        values[0] = [1.0; L];
+        Block { tape: self, values, adjoints: &mut scratch.adjoints }
+    }
+
+    /// For each point: every output's value, then with `gradients` every output's gradient.
+    pub fn evaluate(
+        &self,
+        points: &[&[f64]],
+        gradients: bool,
+        scratch: &mut Scratch,
+    ) -> Vec<Vec<f64>> {
+        // A long tape at full width would fall out of the cache.
+        let width = if self.slots() > 100_000 { 4 } else { LANES };
+        let mut rows = Vec::with_capacity(points.len());
+        for chunk in points.chunks(width) {
+            match chunk.len() {
+                1 => self.evaluate_block::<1>(chunk, gradients, scratch, &mut rows),
+                2..=4 => self.evaluate_block::<4>(chunk, gradients, scratch, &mut rows),
+                _ => self.evaluate_block::<LANES>(chunk, gradients, scratch, &mut rows),
+            }
+        }
+        rows
+    }
+
+    fn evaluate_block<const L: usize>(
+        &self,
+        points: &[&[f64]],
+        gradients: bool,
+        scratch: &mut Scratch,
+        rows: &mut Vec<Vec<f64>>,
+    ) {
+        let mut block = self.block::<L>(scratch);
+        for lane in 0..L {
+            let point = points[lane.min(points.len() - 1)];
+            block.inputs().iter_mut().zip(point).for_each(|(input, &x)| input[lane] = x);
+        }
+        block.run();
+        let first = rows.len();
+        let width = self.outputs() * if gradients { 1 + self.inputs } else { 1 };
+        rows.extend((0..points.len()).map(|lane| {
+            let mut row = Vec::with_capacity(width);
+            row.extend(self.outputs.iter().map(|output| block.values[output.slot as usize][lane]));
+            row
+        }));
+        for output in (0..self.outputs()).filter(|_| gradients) {
+            let gradient = block.gradient(output);
+            for (lane, row) in rows[first..].iter_mut().enumerate() {
+                row.extend(gradient.iter().map(|slope| slope[lane]));
+            }
+        }
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn forward<const L: usize>(tape: &Tape, values: &mut [[f64; L]]) {
+    for (index, op) in tape.ops.iter().enumerate() {
+        let at = |slot: &u32| &values[*slot as usize];
+        values[1 + tape.inputs + index] = match op {
+            Op::Sum(terms) => {
+                // Minus zero is the one start that changes no sum.
+                let mut sum = [-0.0; L];
+                for term in terms.iter() {
+                    let (weight, value) = (term.weight(), at(&term.slot));
+                    sum = lanes!(|l| sum[l] + weight * value[l]);
+                }
+                sum
+            }
+            Op::Unary(function, a) => function.value(at(a)),
+            Op::Binary(function, a, b) => function.value(at(a), at(b)),
+            Op::Choose([c, a, b]) => lanes!(|l| choose(at(c)[l], at(a)[l], at(b)[l])),
+        };
+    }
+}
+
+#[multiversion(targets("x86_64+avx2"))]
+fn backward<const L: usize>(
+    tape: &Tape,
+    output: &Output,
+    values: &[[f64; L]],
+    adjoints: &mut [[f64; L]],
+) {
+    let first = 1 + tape.inputs;
+    adjoints[..first].fill([0.0; L]);
+    for run in &output.runs {
+        adjoints[first + run.start as usize..first + run.end as usize].fill([0.0; L]);
+    }
+    adjoints[output.slot as usize] = [1.0; L];
+    for run in &output.runs {
+        for index in (run.start as usize..run.end as usize).rev() {
+            let (adjoint, y) = (adjoints[first + index], &values[first + index]);
+            let at = |slot: &u32| &values[*slot as usize];
+            match &tape.ops[index] {
+                Op::Sum(terms) => {
+                    for term in terms.iter() {
+                        let (weight, sum) = (term.weight(), &mut adjoints[term.slot as usize]);
+                        *sum = lanes!(|l| sum[l] + weight * adjoint[l]);
+                    }
+                }
+                Op::Unary(function, a) => {
+                    pass(&mut adjoints[*a as usize], &adjoint, &function.slope(at(a), y));
+                }
+                Op::Binary(function, a, b) => {
+                    let [by_a, by_b] = function.slopes(at(a), at(b), y);
+                    pass(&mut adjoints[*a as usize], &adjoint, &by_a);
+                    pass(&mut adjoints[*b as usize], &adjoint, &by_b);
+                }
+                Op::Choose([c, a, b]) => {
+                    pass(&mut adjoints[*a as usize], &adjoint, at(c));
+                    pass(&mut adjoints[*b as usize], &adjoint, &lanes!(|l| 1.0 - at(c)[l]));
+                }
+            }
+        }
+    }
+}
+
+/// The chain rule. An undefined product counts as zero, so that a branch not taken, or the tip
+/// of `sqrt(x^2)`, does not spoil the rest of the gradient.
+#[inline(always)]
+fn pass<const L: usize>(sum: &mut [f64; L], adjoint: &[f64; L], slope: &[f64; L]) {
+    let product = lanes!(|l| adjoint[l] * slope[l]);
+    *sum = lanes!(|l| sum[l] + if product[l].is_nan() { 0.0 } else { product[l] });
+}

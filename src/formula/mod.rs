@@ -1,0 +1,64 @@
+//! Formulas: text to tree, tree to a deduplicated tape, tape to batched values and gradients.
+
+mod evaluate;
+mod kernels;
+mod lower;
+mod operation;
+mod syntax;
+mod tape;
+
+use std::ops::Range;
+
+use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
+
+pub use evaluate::{LANES, Scratch};
+pub use lower::{Compiler, Definition, Scope};
+pub use syntax::is_name;
+pub use tape::Tape;
+
+use crate::{Error, Result};
+
+/// A parsed formula that remembers where it was written.
+#[derive(Debug)]
+pub struct Formula {
+    source: Source,
+    tree: syntax::Expr,
+}
+
+impl Formula {
+    /// `place` is what error messages call it, such as `constraints[0]`.
+    pub fn parse(place: &str, text: &str) -> Result<Self> {
+        let source = Source { place: place.to_owned(), text: text.to_owned() };
+        let tree = syntax::parse(&source)?;
+        Ok(Self { source, tree })
+    }
+
+    /// The text on each side of `~`, if the formula is a model.
+    pub fn sides(&self) -> Option<(&str, &str)> {
+        self.source.text.split_once('~').map(|(left, right)| (left.trim(), right.trim()))
+    }
+}
+
+#[derive(Debug)]
+struct Source {
+    place: String,
+    text: String,
+}
+
+impl Source {
+    /// An error with a caret under `span`.
+    fn error(&self, span: &Range<usize>, message: impl AsRef<str>) -> Error {
+        // The renderer is slow on megabyte lines, and nobody reads that far from the caret.
+        const CONTEXT: usize = 300;
+        let start = self.text.floor_char_boundary(span.start.saturating_sub(CONTEXT));
+        let end = self.text.floor_char_boundary(span.start + CONTEXT);
+        let shown = format!("{} ", &self.text[start..end]);
+        let caret = span.start - start..span.end.min(end) - start;
+        let snippet = Snippet::source(&shown)
+            .line_start(1 + self.text[..start].matches('\n').count())
+            .annotation(AnnotationKind::Primary.span(caret));
+        let title = format!("{}: {}", self.place, message.as_ref());
+        let report = [Level::ERROR.no_name().primary_title(title).element(snippet)];
+        Error::Input(Renderer::plain().render(&report))
+    }
+}

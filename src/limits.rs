@@ -1,0 +1,24 @@
+//! Sizes past which input is refused. `docs/limits.md` states them for users.
+
+pub const CONFIG_BYTES: u64 = 128 << 20;
+/// Numbers, strings, lists and objects in a config.
+pub const CONFIG_VALUES: usize = 6_000_000;
+/// Characters in one formula.
+pub const FORMULA_BYTES: usize = 8 << 20;
+/// Parentheses, calls and powers inside one another.
+pub const FORMULA_NESTING: usize = 200;
+/// The same, counted through definitions.
+pub const EXPANSION_DEPTH: usize = 1_000;
+/// Terms of sums and products, once expanded.
+pub const FORMULA_TERMS: usize = 6_000_000;
+/// Distinct operations and calls of defined functions, once expanded.
+pub const FORMULA_OPERATIONS: usize = 1_000_000;
+pub const VARIABLES: usize = 10_000;
+pub const CONSTRAINTS: usize = 2_000;
+pub const DATA_BYTES: u64 = 1 << 30;
+pub const DATA_ROWS: usize = 20_000_000;
+/// The network, its optimizer and one generation.
+pub const MODEL_BYTES: f64 = 1.5e9;
+pub const WORKERS: usize = 4_096;
+pub const BATCH: usize = 10_000;
+pub const SWEEP_RUNS: usize = 1_000_000;

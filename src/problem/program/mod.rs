@@ -1,0 +1,90 @@
+//! A user's program as the objective: how it is called, and how its reply is read.
+
+mod command;
+mod process;
+mod reply;
+mod workers;
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+pub use command::Template;
+pub use reply::{Output, ReplyFormat};
+pub use workers::{Failure, Finished, Workers};
+
+use super::{Derivatives, Space, Traits};
+use crate::limits;
+
+/// Points asked for at once unless `batch` says otherwise.
+const DEFAULT_BATCH: usize = 6;
+
+/// A program that scores one point. No shell is involved.
+#[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Program {
+    /// The program and its arguments. `{name}` becomes a variable's value; there are also
+    /// `{point_file}`, `{work_dir}` and `{config_dir}`.
+    pub command: Vec<String>,
+    /// Calls at once. The default is 1.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub workers: Option<usize>,
+    /// Seconds after which a call is ended, with all that it started.
+    pub timeout: Option<f64>,
+    /// Further calls for a point that failed. The default is 0.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub retries: Option<u32>,
+    /// Start each worker once, and exchange one line per point.
+    #[serde(default)]
+    pub persistent: bool,
+    /// Start each call in a private folder.
+    #[serde(default)]
+    pub isolate: bool,
+    /// Keep the private folders of calls that worked.
+    #[serde(default)]
+    pub keep: bool,
+    /// How many constraint values follow the value. Each is feasible at or below zero.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub constraints: Option<usize>,
+    /// Whether the gradients of the value and of each constraint come last.
+    #[serde(default)]
+    pub gradient: bool,
+    /// What each number of the reply is, if not the value and then the constraints.
+    pub outputs: Option<Vec<Output>>,
+    /// Words put before the command, such as `srun` and its options.
+    #[serde(default)]
+    pub launcher: Vec<String>,
+    /// The folder that the program starts in. The default is the config's.
+    pub directory: Option<PathBuf>,
+}
+
+impl Program {
+    pub fn traits(&self) -> Traits {
+        let derivatives = if self.gradient { Derivatives::Gradients } else { Derivatives::None };
+        Traits {
+            derivatives,
+            external: true,
+            retries: self.retries.unwrap_or(0),
+            batch: DEFAULT_BATCH,
+        }
+    }
+
+    /// Errors start with the key that they are about.
+    pub fn validate(&self, space: &Space) -> Result<(), String> {
+        if self.command.first().is_none_or(String::is_empty) {
+            return Err("command: name the program to run".into());
+        }
+        if self.command.iter().chain(&self.launcher).any(|word| word.contains('\0')) {
+            return Err("command: an argument cannot hold a NUL character".into());
+        }
+        if let Some(workers) = self.workers.filter(|n| !(1..=limits::WORKERS).contains(n)) {
+            return Err(format!("workers: must be from 1 to {}, not {workers}", limits::WORKERS));
+        }
+        if let Some(timeout) = self.timeout.filter(|seconds| !(*seconds > 0.0 && *seconds < 1e9)) {
+            return Err(format!("timeout: must be above 0 and below 1e9 seconds, not {timeout}"));
+        }
+        ReplyFormat::new(self, space)?;
+        Template::new(self, space).validate(self, space)
+    }
+}

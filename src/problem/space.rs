@@ -1,0 +1,155 @@
+//! The variables together: points as users see them, and positions as the search does.
+
+use serde_json::{Map, Value};
+
+use super::Domain;
+
+/// A named number, or with `count` a vector of them.
+#[derive(Clone, Debug)]
+pub struct Variable {
+    pub name: String,
+    pub count: Option<usize>,
+    pub domain: Domain,
+}
+
+/// A number that the search may change.
+#[derive(Clone, Debug)]
+pub struct Axis {
+    /// Its place in a point.
+    pub coordinate: usize,
+    variable: usize,
+    pub low: f64,
+    pub high: f64,
+    pub levels: Option<u64>,
+}
+
+/// A point has a value for every coordinate; a position has one number for every axis.
+#[derive(Clone, Debug)]
+pub struct Space {
+    variables: Vec<Variable>,
+    names: Vec<String>,
+    owners: Vec<usize>,
+    axes: Vec<Axis>,
+    lowest: Vec<f64>,
+}
+
+impl Space {
+    pub fn new(variables: Vec<Variable>) -> Self {
+        let (mut names, mut owners, mut axes, mut lowest) = (vec![], vec![], vec![], vec![]);
+        for (variable, Variable { name, count, domain }) in variables.iter().enumerate() {
+            for index in 1..=count.unwrap_or(1) {
+                let ((low, high), levels) = (domain.span(), domain.levels());
+                if levels != Some(1) {
+                    axes.push(Axis { coordinate: names.len(), variable, low, high, levels });
+                }
+                names.push(if count.is_some() { format!("{name}[{index}]") } else { name.clone() });
+                owners.push(variable);
+                lowest.push(domain.ends().0);
+            }
+        }
+        Self { variables, names, owners, axes, lowest }
+    }
+
+    pub fn variables(&self) -> &[Variable] {
+        &self.variables
+    }
+
+    /// The name of each coordinate: `k`, `x[1]`, `x[2]`.
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
+    pub fn domain(&self, coordinate: usize) -> &Domain {
+        &self.variables[self.owners[coordinate]].domain
+    }
+
+    /// The coordinates of a variable or of one element.
+    pub fn coordinates(&self, name: &str) -> Vec<usize> {
+        let named =
+            |&c: &usize| self.names[c] == name || self.variables[self.owners[c]].name == name;
+        (0..self.names.len()).filter(named).collect()
+    }
+
+    pub fn axes(&self) -> &[Axis] {
+        &self.axes
+    }
+
+    pub fn axis_domain(&self, axis: &Axis) -> &Domain {
+        &self.variables[axis.variable].domain
+    }
+
+    /// How many points there are, if every axis is discrete.
+    pub fn size(&self) -> Option<u64> {
+        self.axes.iter().try_fold(1u64, |size, axis| Some(size.saturating_mul(axis.levels?)))
+    }
+
+    /// Moves `position` inside the bounds and onto the discrete values, and returns its point.
+    pub fn settle(&self, position: &mut [f64]) -> Vec<f64> {
+        let mut point = self.lowest.clone();
+        for (axis, position) in self.axes.iter().zip(position) {
+            let domain = self.axis_domain(axis);
+            let value = domain.value(*position);
+            point[axis.coordinate] = value;
+            *position = match axis.levels {
+                Some(_) => domain.position(value),
+                None => position.max(axis.low).min(axis.high),
+            };
+        }
+        point
+    }
+
+    pub fn position(&self, point: &[f64]) -> Vec<f64> {
+        let locate = |axis| self.axis_domain(axis).position(point[axis.coordinate]);
+        self.axes.iter().map(locate).collect()
+    }
+
+    pub fn centre(&self) -> Vec<f64> {
+        self.settle(
+            &mut self.axes.iter().map(|axis| axis.low.midpoint(axis.high)).collect::<Vec<_>>(),
+        )
+    }
+
+    /// Each coordinate's value as users see it.
+    pub fn values<'a>(&'a self, point: &'a [f64]) -> impl Iterator<Item = Value> + 'a {
+        point.iter().enumerate().map(|(coordinate, &x)| self.domain(coordinate).written(x))
+    }
+
+    /// The point as a JSON object, with a list for each vector.
+    pub fn describe(&self, point: &[f64]) -> Map<String, Value> {
+        let mut values = self.values(point);
+        let mut entry = |variable: &Variable| match variable.count {
+            Some(count) => values.by_ref().take(count).collect(),
+            None => values.next().unwrap_or_default(),
+        };
+        self.variables.iter().map(|variable| (variable.name.clone(), entry(variable))).collect()
+    }
+
+    /// The inverse of [`Self::describe`]. What is left out stays at the centre, and one value
+    /// given for a vector fills it.
+    pub fn read(&self, described: &Map<String, Value>) -> Result<Vec<f64>, String> {
+        let mut point = self.centre();
+        for (name, written) in described {
+            let coordinates = self.known(name)?;
+            let list = written.as_array();
+            if let Some(list) = list.filter(|list| list.len() != coordinates.len()) {
+                return Err(format!("{name} has {} values, not {}", coordinates.len(), list.len()));
+            }
+            for (index, &coordinate) in coordinates.iter().enumerate() {
+                let admitted = self.domain(coordinate).admit(list.map_or(written, |l| &l[index]));
+                point[coordinate] =
+                    admitted.map_err(|cause| format!("{}: {cause}", self.names[coordinate]))?;
+            }
+        }
+        Ok(point)
+    }
+
+    /// Like [`Self::coordinates`], with a message if there are none.
+    pub fn known(&self, name: &str) -> Result<Vec<usize>, String> {
+        let coordinates = self.coordinates(name);
+        if coordinates.is_empty() {
+            let hint = crate::error::suggestion(name, self.names.iter().map(String::as_str));
+            return Err(format!("there is no variable `{name}`{hint}"));
+        }
+        Ok(coordinates)
+    }
+}

@@ -1,0 +1,152 @@
+//! Tells basins apart without a niche radius, and puts refined optima in the archive.
+
+use std::rc::Rc;
+
+use super::Explorer;
+use crate::problem::{Sample, Score};
+use crate::search::Wanted;
+use crate::search::archive::{Id, Optimum};
+use crate::search::probe::Probe;
+use crate::search::refine::{Brief, follow_slopes, refine};
+use crate::vector::between;
+
+/// The most points listed from one ridge or plateau.
+const RIDGE_POINTS: usize = 8;
+
+/// Whether any point at one of these `shares` of the way from `from` to `to` is worse than `from`
+/// by more than `doubt`: the hill-valley test (Ursem, 1999).
+pub async fn parted(
+    probe: Probe<'_>,
+    from: &Sample,
+    to: &Sample,
+    shares: &[f64],
+    doubt: f64,
+) -> bool {
+    let rim = Score { value: from.score.value + doubt, ..from.score };
+    for &share in shares {
+        if probe.score(between(&from.position, &to.position, share), false).await.score > rim {
+            return true;
+        }
+    }
+    false
+}
+
+impl Explorer<'_> {
+    pub async fn refine(self, start: Rc<Sample>, brief: Brief<'_>) {
+        self.shelve(refine(self.probe, &start, brief).await).await;
+    }
+
+    /// Archives a refined point, unless its basin is there already with a better one.
+    pub async fn shelve(self, found: Option<Optimum>) {
+        let Some(found) = found.filter(|found| found.level.is_defined()) else { return };
+        let mut twin = self.at_same_place(&found);
+        if twin.is_none() && found.is_converged() {
+            twin = self.in_same_basin(&found).await;
+            if twin.is_none() && self.adds_to_ridge(&found).await {
+                return;
+            }
+            // Another task may have got there in the meantime.
+            twin = twin.or_else(|| self.at_same_place(&found));
+        }
+        if let Some((_, twin)) = &twin {
+            let firmer = found.is_converged() && !twin.is_converged();
+            let weaker = twin.is_converged() && !found.is_converged();
+            let clearly_better = found.level < twin.level && !found.ties(twin, None);
+            if !(firmer || if weaker { clearly_better } else { found.level < twin.level }) {
+                return;
+            }
+        }
+        if self.is_news(&found, twin.as_ref().map(|(_, twin)| &**twin)) {
+            self.full.schedule.credit(self.kind);
+        }
+        let mut archive = self.full.archive.borrow_mut();
+        twin.inspect(|(id, _)| archive.remove(*id));
+        archive.insert(found);
+        self.probe.shared.log.borrow_mut().optima = archive.converged();
+    }
+
+    fn is_news(self, found: &Optimum, twin: Option<&Optimum>) -> bool {
+        let settings = self.probe.shared.settings;
+        let archive = self.full.archive.borrow();
+        let Some(best) = archive.best() else { return true };
+        let fresh = found.is_converged() && twin.is_none_or(|twin| !twin.is_converged());
+        if found.ties(best, settings.ties) {
+            fresh
+        } else if found.level < best.level {
+            // A better point in a known basin is news only if it is more than polish.
+            let gain = (best.level.value - found.level.value).abs();
+            twin.is_none()
+                && (found.level.is_feasible()
+                    || found.level.violation < 0.99 * best.level.violation)
+                || gain > 1e-6 * best.level.value.abs()
+        } else {
+            fresh && settings.optima == Wanted::All && found.level.is_feasible()
+        }
+    }
+
+    fn at_same_place(self, found: &Optimum) -> Option<(Id, Rc<Optimum>)> {
+        let (id, known, gap) = self.full.archive.borrow().nearest(found.position(), |_| true)?;
+        let same = gap <= found.radius + known.radius && !self.differ_in_steps(found, &known);
+        same.then_some((id, known))
+    }
+
+    fn differ_in_steps(self, a: &Optimum, b: &Optimum) -> bool {
+        let mut pairs = self.probe.space().axes().iter().zip(a.position().iter().zip(b.position()));
+        pairs.any(|(axis, (a, b))| axis.levels.is_some() && a != b)
+    }
+
+    /// Two converged points share a basin only if they are close, or level as on a plateau.
+    async fn in_same_basin(self, found: &Optimum) -> Option<(Id, Rc<Optimum>)> {
+        let nearest = self.full.archive.borrow().nearest(found.position(), Optimum::is_converged);
+        let (id, known, gap) = nearest?;
+        let level = found.ties(&known, None);
+        // Users want each of a few equally good choices, but not every cell of a plateau.
+        let few = self.full.archive.borrow().tied(None) < RIDGE_POINTS && self.ties_for_best(found);
+        if (self.differ_in_steps(found, &known) && (few || !level)) || !(level || gap < 0.01) {
+            return None;
+        }
+        let (worse, better) =
+            if found.level < known.level { (&*known, found) } else { (found, &*known) };
+        let doubt = found.doubt(&known);
+        let parted = parted(self.probe, &worse.sample, &better.sample, &[0.382, 0.05], doubt).await;
+        (!parted).then_some((id, known))
+    }
+
+    fn ties_for_best(self, found: &Optimum) -> bool {
+        self.full.archive.borrow().best().is_some_and(|best| found.ties(best, None))
+    }
+
+    /// Whether `found` is one more point on a curved ridge of equal values, which no straight test
+    /// can follow. On a ridge, a refinement started a little aside does not come back.
+    async fn adds_to_ridge(self, found: &Optimum) -> bool {
+        let (peers, nearest) = {
+            let archive = self.full.archive.borrow();
+            let span = 2.0 * found.doubt(found);
+            let rank = |shift: f64| archive.rank(Score::feasible(found.level.value + shift));
+            let peers = rank(span + f64::MIN_POSITIVE) - rank(-span);
+            let suspect =
+                peers >= RIDGE_POINTS && (peers.is_power_of_two() || self.full.ridged.get());
+            (peers, suspect.then(|| archive.nearest(found.position(), |o| o.ties(found, None))))
+        };
+        let Some((_, peer, gap)) = nearest.flatten().filter(|_| peers > 0) else { return false };
+        let reach = (0.2 * gap).min(0.01);
+        let aside =
+            self.probe.score(between(found.position(), peer.position(), reach / gap), false).await;
+        let brief = Brief { reach, softness: None, bar: f64::INFINITY, archive: None };
+        let end = refine(self.probe, &aside, brief).await;
+        let stays = end.is_some_and(|end| {
+            let moved = crate::vector::distance(end.position(), found.position());
+            end.ties(found, None) && moved > 0.02 * reach && moved < 0.5 * gap
+        });
+        self.full.ridged.set(self.full.ridged.get() || stays);
+        stays
+    }
+
+    /// Finishes the refinement of a lesser optimum, so that it can be listed.
+    pub async fn polish(self, id: Id, rough: Rc<Optimum>) {
+        self.full.archive.borrow_mut().remove(id);
+        let brief = self.brief(rough.radius.max(1e-3));
+        let brief = Brief { softness: rough.softness, bar: f64::INFINITY, ..brief };
+        self.shelve(follow_slopes(self.probe, &rough.sample, brief).await).await;
+    }
+}

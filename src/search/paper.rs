@@ -1,0 +1,105 @@
+//! `"method": "paper"`: one epoch, unrefined.
+
+use std::cell::{Cell, RefCell};
+use std::rc::Rc;
+
+use super::archive::{Finish, Optimum};
+use super::epoch::Epoch;
+use super::log::Expressed;
+use super::probe::{Probe, Shared, Task};
+use super::recipe::Recipe;
+use super::{Next, Plan, Settings, Stop};
+use crate::Result;
+use crate::model::{Loss, NICHE_RADIUS, Rates};
+use crate::problem::{Derivatives, Sample, Traits};
+use crate::vector::distance;
+
+pub fn recipe(settings: &Settings, traits: Traits, axes: usize) -> Recipe {
+    let mut recipe = Recipe::standard(axes);
+    if traits.derivatives == Derivatives::None {
+        recipe.loss = Loss::Targets;
+    }
+    recipe = recipe.overridden(settings);
+    let k = |name, default| crate::knob(name, default) as f32;
+    if recipe.loss.needs_gradients() {
+        recipe.rates =
+            Rates { nets: k("PN", 0.003), consensus: k("PC", 0.02), offsets: k("PO", 0.0) };
+        recipe.annealed = k("PA", 0.0) > 0.0;
+    } else {
+        recipe.rates =
+            Rates { nets: k("TN", 0.007), consensus: k("TC", 0.05), offsets: k("TO", 0.05) };
+    }
+    recipe
+}
+
+#[derive(Default)]
+pub struct Paper {
+    started: Cell<bool>,
+    effort: Cell<f64>,
+    optima: RefCell<Vec<Optimum>>,
+}
+
+impl Paper {
+    async fn run<'a>(&self, probe: Probe<'a>) -> Result<Vec<Task<'a>>> {
+        let Shared { settings, traits, gate, log, .. } = probe.shared;
+        probe.score_points(&settings.start_points).await;
+        let recipe = recipe(settings, *traits, probe.axes());
+        let mut epoch = Epoch::scattered(probe, recipe, settings.start_region.as_deref())?;
+        while let Some(generation) = epoch.next().await? {
+            let best = gate.borrow().tally.best.clone();
+            self.optima.replace(champions(&generation.expressed, best));
+            log.borrow_mut().optima = self.optima.borrow().len();
+            if gate.borrow().is_exhausted() {
+                break;
+            }
+        }
+        Ok(Vec::new())
+    }
+}
+
+/// The best point so far and each head's best expression, without those near a better one.
+fn champions(expressed: &Expressed, best: Option<Rc<Sample>>) -> Vec<Optimum> {
+    let champion = |sample: Rc<Sample>, runner_up: Option<&Rc<Sample>>| {
+        // Nothing is refined, so the lead over the next best nearby is the only sign of the error.
+        let error = runner_up.map_or(0.0, |other| (other.score.value - sample.score.value).abs());
+        Optimum { error, radius: NICHE_RADIUS, ..Optimum::at(sample, Finish::Abandoned) }
+    };
+    let near = |a: &Sample, b: &Sample| distance(&a.position, &b.position) < NICHE_RADIUS;
+    let by_score = |a: &&Rc<Sample>, b: &&Rc<Sample>| a.score.order(b.score);
+    let heads =
+        (0..expressed.heads).map(|head| expressed.samples[head..].iter().step_by(expressed.heads));
+    let mut leaders: Vec<&Rc<Sample>> = heads.filter_map(|own| own.min_by(by_score)).collect();
+    leaders.retain(|leader| leader.score.is_feasible());
+    leaders.extend(&best);
+    leaders.sort_by(by_score);
+    let mut kept: Vec<Optimum> = Vec::new();
+    for leader in leaders {
+        if !kept.iter().any(|better| near(&better.sample, leader)) {
+            let others = expressed.samples.iter().filter(|other| other.score > leader.score);
+            let runner_up = others.filter(|other| near(other, leader)).min_by(by_score);
+            kept.push(champion(
+                leader.clone(),
+                runner_up.filter(|other| other.score.is_feasible()),
+            ));
+        }
+    }
+    kept
+}
+
+impl Plan for Paper {
+    fn next<'a>(&'a self, shared: &'a Shared<'a>, idle: bool) -> Next<'a> {
+        if !self.started.replace(true) {
+            Next::Task(Task::new(self.run(Probe { shared, effort: &self.effort })))
+        } else if !idle {
+            Next::Wait
+        } else if shared.gate.borrow().is_exhausted() {
+            Next::Stop(Stop::Exhausted)
+        } else {
+            Next::Stop(Stop::Generations)
+        }
+    }
+
+    fn optima(&self) -> Vec<Optimum> {
+        self.optima.take()
+    }
+}
