@@ -5,7 +5,10 @@ pub mod genetics;
 pub mod limits;
 pub mod model;
 pub mod problem;
+pub mod record;
+pub mod report;
 pub mod search;
+pub mod sweep;
 pub mod text;
 mod vector;
 

@@ -1,1 +1,22 @@
-fn main() {}
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use deepigen::Error;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    // SAFETY: no other thread has started.
+    unsafe { deepigen::model::use_one_thread() };
+    let status = cli::Cli::parse().run().unwrap_or_else(|error| {
+        cli::terminal::note(&format!("error: {error}"));
+        match error {
+            Error::Input(_) => cli::BAD_INPUT,
+            Error::File { .. } | Error::Other(_) => cli::FAILED,
+        }
+    });
+    ExitCode::from(status)
+}

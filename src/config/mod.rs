@@ -118,9 +118,6 @@ impl Document {
         }
         if let Some(program) = program {
             let folder = self.folder.join(program.directory.take().unwrap_or_default());
-            if !folder.is_dir() {
-                refuse!("objective.program.directory: {} is not a folder", folder.display());
-            }
             program.directory = Some(folder.components().collect());
         }
         if let Some(name) = builtin.take() {

@@ -26,8 +26,7 @@ pub struct FitSource {
     /// The text left of `~`.
     pub observed: String,
     pub rows_left_out: usize,
-    /// Changes when any number that the fit uses does.
-    pub fingerprint: u64,
+    fingerprint: u64,
 }
 
 impl Scorer {
@@ -38,6 +37,11 @@ impl Scorer {
             Self::Fit(fit, _) => Some(Box::new(FitObjective::new(fit.clone(), threads))),
             Self::Program(_) => None,
         }
+    }
+
+    /// Changes when any number that a fit uses does.
+    pub fn fingerprint(&self) -> Option<u64> {
+        if let Self::Fit(_, source) = self { Some(source.fingerprint) } else { None }
     }
 
     pub fn traits(&self) -> Traits {

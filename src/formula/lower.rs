@@ -123,7 +123,7 @@ impl<'a> Compiler<'a> {
         Ok(equalities)
     }
 
-    /// Adds two outputs for `observed ~ fitted`: the residual, and the observed side.
+    /// Adds three outputs for `observed ~ fitted`: the residual, and each side.
     pub fn add_model(&mut self, formula: &'a Formula) -> Result<()> {
         let (source, tree) = (&formula.source, &formula.tree);
         if let Kind::Chain(Level::Relation, observed, rest) = &tree.kind
@@ -131,7 +131,7 @@ impl<'a> Compiler<'a> {
         {
             let (observed, fitted) = (self.lower(source, observed)?, self.lower(source, fitted)?);
             let residual = self.builder.sum(&[observed, fitted.negated()]);
-            self.outputs.extend([residual, observed]);
+            self.outputs.extend([residual, observed, fitted]);
             return Ok(());
         }
         Err(source.error(&tree.span, "a model has two sides, as in `y ~ a * exp(-b * t)`"))

@@ -75,11 +75,11 @@ pub struct Network {
 pub struct Expressions {
     raw: Tensor,
     scores: Tensor,
-    activation: Activation,
+    decoder: Arc<Decoder>,
 }
 
 /// The attention of a past forward pass, without its graph.
-pub struct Attention(Tensor, Activation);
+pub struct Attention(Tensor, Arc<Decoder>);
 
 impl Network {
     pub fn new(blueprint: Blueprint, rng: &mut impl RngExt) -> Result<Self> {
@@ -128,7 +128,7 @@ impl Network {
         };
         let express = Fused(Express { decoder: self.decoder.clone(), plain });
         let raw = scores.apply_op3(&corrections, &self.decoding.var, express)?;
-        Ok(Expressions { raw, scores, activation: self.decoder.activation })
+        Ok(Expressions { raw, scores, decoder: self.decoder.clone() })
     }
 
     /// One optimizer step on a loss whose derivative by each expression is `pull`. The objective
@@ -161,14 +161,19 @@ impl Expressions {
     }
 
     pub fn attention(&self) -> Attention {
-        Attention(self.scores.detach(), self.activation)
+        Attention(self.scores.detach(), self.decoder.clone())
     }
 }
 
 impl Attention {
+    /// The variable that owns each feature.
+    pub fn owners(&self) -> impl Iterator<Item = usize> {
+        self.1.features.iter().map(|feature| feature.variable)
+    }
+
     /// By chromosome, head and feature.
     pub fn weights(&self) -> Result<Vec<f32>> {
-        let (scores, curve) = (self.0.flatten_all()?.to_vec1()?, self.1.curve());
+        let (scores, curve) = (self.0.flatten_all()?.to_vec1()?, self.1.activation.curve());
         Ok(scores.into_iter().map(|score| curve.at(score).0).collect())
     }
 }

@@ -114,9 +114,8 @@ impl Space {
         point.iter().enumerate().map(|(coordinate, &x)| self.domain(coordinate).written(x))
     }
 
-    /// The point as a JSON object, with a list for each vector.
-    pub fn describe(&self, point: &[f64]) -> Map<String, Value> {
-        let mut values = self.values(point);
+    /// A value per coordinate as a JSON object, with a list for each vector.
+    pub fn group(&self, mut values: impl Iterator<Item = Value>) -> Map<String, Value> {
         let mut entry = |variable: &Variable| match variable.count {
             Some(count) => values.by_ref().take(count).collect(),
             None => values.next().unwrap_or_default(),
@@ -124,7 +123,7 @@ impl Space {
         self.variables.iter().map(|variable| (variable.name.clone(), entry(variable))).collect()
     }
 
-    /// The inverse of [`Self::describe`]. What is left out stays at the centre, and one value
+    /// The inverse of [`Self::group`]. What is left out stays at the centre, and one value
     /// given for a vector fills it.
     pub fn read(&self, described: &Map<String, Value>) -> Result<Vec<f64>, String> {
         let mut point = self.centre();

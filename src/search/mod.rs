@@ -104,6 +104,19 @@ pub fn model_bytes(problem: &Problem, settings: &Settings, traits: Traits) -> f6
     recipe.bytes(axes, problem.constraints.len())
 }
 
+/// How many evaluations the run will make unless something ends it early, if that is known.
+pub fn planned_evaluations(problem: &Problem, settings: &Settings, traits: Traits) -> Option<u64> {
+    let recipe = paper::recipe(settings, traits, problem.space.axes().len());
+    let whole_loop =
+        ((recipe.population * recipe.heads) as u64).saturating_mul(recipe.generations as u64);
+    settings
+        .stop
+        .evaluations
+        .into_iter()
+        .chain((settings.method == Method::Paper).then_some(whole_loop))
+        .min()
+}
+
 /// Searches until a stop rule holds. If something goes wrong, the outcome has the error and the
 /// optima found before it.
 pub fn run(

@@ -26,7 +26,7 @@ type Lanes = [f64; LANES];
 
 /// A model and its data.
 pub struct Fit {
-    /// From the variables and then the columns, to the residual and the observed side.
+    /// From the variables and then the columns, to the residual and each side.
     model: Arc<Tape>,
     /// From the variables, to each constraint.
     constraints: Arc<Tape>,
@@ -40,7 +40,7 @@ pub struct Fit {
 /// One row at one point.
 pub struct Row {
     pub observed: f64,
-    pub residual: f64,
+    pub fitted: f64,
 }
 
 impl Fit {
@@ -68,7 +68,7 @@ impl Fit {
     /// The model at `point`, where the columns have the values `cells`.
     pub fn row(&self, point: &[f64], cells: &[f64], scratch: &mut Scratch) -> Row {
         let outputs = &self.model.evaluate(&[&[point, cells].concat()], false, scratch)[0];
-        Row { residual: outputs[0], observed: outputs[1] }
+        Row { observed: outputs[1], fitted: outputs[2] }
     }
 
     /// The same fit on a fixed random choice of `count` rows.

@@ -1,5 +1,6 @@
 //! Runs calls side by side, on one thread that waits on all their pipes at once.
 
+use std::ffi::OsString;
 use std::fs;
 use std::io::Read;
 use std::os::unix::net::UnixStream;
@@ -15,7 +16,7 @@ use super::command::{POINT_FILE, Template, words};
 use super::process::{Group, Process};
 use super::{Program, ReplyFormat};
 use crate::problem::{Call, Reply, Space};
-use crate::{AtPath, Error, Result};
+use crate::{AtPath, Error, Result, refuse};
 
 /// The longest wait before the caller gets to see Ctrl-C and the clock.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -26,12 +27,19 @@ const STALL: Duration = Duration::from_secs(3);
 const FLUSH_HINT: &str = "a persistent worker must flush after each reply: \
                           in Python, print(value, flush=True)";
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Failure {
     pub cause: String,
     pub timed_out: bool,
     /// The end of its standard error.
     pub errors: String,
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let heading = if self.errors.is_empty() { "" } else { "\nstandard error: " };
+        write!(formatter, "{}{heading}{}", self.cause, self.errors)
+    }
 }
 
 /// A call that has ended.
@@ -73,8 +81,9 @@ pub struct Workers {
     buffer: Vec<u8>,
     answered: bool,
     hinted: bool,
-    /// The latest command and, for a persistent worker or a point file, line of values.
-    pub last_sent: (Vec<String>, Option<String>),
+    last_arguments: Vec<OsString>,
+    /// The latest line of values sent to a persistent worker or put in a point file.
+    pub last_line: Option<String>,
     /// The latest reply as it was written.
     pub last_read: String,
 }
@@ -82,6 +91,10 @@ pub struct Workers {
 impl Workers {
     /// Private folders are made inside `work_dir`.
     pub fn new(program: &Program, space: &Space, work_dir: &Path) -> Result<Self> {
+        let config_dir = program.directory.clone().unwrap_or_else(|| ".".into());
+        if !config_dir.is_dir() {
+            refuse!("objective.program.directory: {} is not a folder", config_dir.display());
+        }
         let listen = || -> std::io::Result<_> {
             let (reader, writer) = UnixStream::pair()?;
             reader.set_nonblocking(true)?;
@@ -90,7 +103,7 @@ impl Workers {
         Ok(Self {
             template: Template::new(program, space),
             format: ReplyFormat::new(program, space).map_err(Error::Input)?,
-            config_dir: program.directory.clone().unwrap_or_default(),
+            config_dir,
             work_dir: std::path::absolute(work_dir).at(work_dir)?,
             workers: (0..program.workers.unwrap_or(1)).map(|_| Worker::default()).collect(),
             dismissed: Vec::new(),
@@ -99,11 +112,17 @@ impl Workers {
             buffer: vec![0; 1 << 16],
             answered: false,
             hinted: false,
-            last_sent: Default::default(),
+            last_arguments: Vec::new(),
+            last_line: None,
             last_read: String::new(),
             program: program.clone(),
             space: space.clone(),
         })
+    }
+
+    /// The latest command, quoted for a shell.
+    pub fn last_command(&self) -> String {
+        shell_words::join(self.last_arguments.iter().map(|word| word.to_string_lossy()))
     }
 
     pub fn has_room(&self) -> bool {
@@ -148,7 +167,7 @@ impl Workers {
         {
             process.send(line.as_bytes());
         }
-        self.last_sent.1 =
+        self.last_line =
             (self.program.persistent || self.template.has_point_file()).then_some(line);
         Ok(())
     }
@@ -170,8 +189,7 @@ impl Workers {
             None => Group::start(!program.launcher.is_empty()).at(Path::new("/bin/sh"))?,
         };
         let arguments = self.template.fill(words, &self.config_dir, &folder);
-        self.last_sent.0 =
-            arguments.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+
         let start_in = if program.isolate { &folder } else { &self.config_dir };
         let reply_bytes = (1 << 16) + 64 * self.format.numbers();
         let started = Process::start(&arguments, start_in, &group, program.persistent, reply_bytes);
@@ -180,10 +198,11 @@ impl Workers {
             Ok(process) => worker.process = Some(process),
             Err(error) => self.fail(
                 index,
-                format!("cannot start {}: {error}", self.last_sent.0[0]),
+                format!("cannot start {}: {error}", arguments[0].display()),
                 Duration::ZERO,
             ),
         }
+        self.last_arguments = arguments;
         Ok(())
     }
 

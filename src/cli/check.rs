@@ -1,0 +1,127 @@
+use std::path::Path;
+
+use clap::Args;
+use deepigen::config::{Job, Scorer, json};
+use deepigen::problem::program::{Program, Workers};
+use deepigen::problem::{Call, Reply};
+use deepigen::text::{bare, counted, exact};
+use deepigen::{AtPath, Error, Result, refuse};
+use serde_json::Map;
+
+use super::signals::Signals;
+use super::source::Source;
+use super::terminal::{note, print, table};
+use super::{DONE, NO_RESULT};
+
+/// Validates a config, then scores one point.
+#[derive(Args)]
+#[command(after_help = "Example:\n  deepigen check --config bumpy.json --at \"x=[1.39,0]\"")]
+pub struct Check {
+    #[command(flatten)]
+    source: Source,
+    /// The point, as x=1,y=2 or x[1]=1 or x=[1,2]. What is left out lies at the centre
+    #[arg(long, value_name = "NAME=VALUE,...")]
+    at: Vec<String>,
+}
+
+/// Splits at the commas that come before a new `NAME=`, and so not at those inside a list.
+fn assignments(written: &str) -> Vec<String> {
+    let mut parts: Vec<String> = Vec::new();
+    for piece in written.split(',') {
+        match parts.last_mut().filter(|_| !piece.contains('=')) {
+            Some(last) => *last = format!("{last},{piece}"),
+            None => parts.push(piece.into()),
+        }
+    }
+    parts
+}
+
+impl Check {
+    pub fn run(self) -> Result<u8> {
+        let job = self.source.document()?.build()?;
+        super::run::warn_of_unsent(&job);
+        let (space, mut given) = (&job.problem.space, Map::new());
+        for assignment in self.at.iter().flat_map(|written| assignments(written)) {
+            let Some((name, value)) = assignment.split_once('=') else {
+                refuse!("--at {assignment}: write NAME=VALUE, such as x=1,y=2");
+            };
+            let number = value.trim().parse().ok().filter(|x: &f64| x.is_finite());
+            given.insert(
+                name.trim().into(),
+                number.map_or_else(|| json::parse_or_string(value), Into::into),
+            );
+        }
+        let point = space.read(&given).map_err(|cause| Error::Input(format!("--at: {cause}")))?;
+        let variables = counted(space.names().len(), "variable", "variables");
+        let constraints = counted(job.problem.constraints.len(), "constraint", "constraints");
+        print(&format!("The config is valid: {variables} and {constraints}.\n"))?;
+
+        let mut rows: Vec<Vec<String>> = space
+            .names()
+            .iter()
+            .zip(space.values(&point))
+            .map(|(n, v)| vec![n.clone(), bare(&v)])
+            .collect();
+        let call = Call { number: 1, point, derivatives: false };
+        let reply = match (&job.scorer, job.scorer.in_process(1)) {
+            (Scorer::Program(program), _) => {
+                let signals = Signals::catch()?;
+                let reply = call_once(&job, program, &call, &signals, &mut rows)?;
+                if let Some(status) = signals.status() {
+                    return Ok(status);
+                }
+                reply
+            }
+            (_, objective) => objective.map_or(Ok(Vec::new()), |mut o| o.score(&[call]))?.concat(),
+        };
+        let shown = |number: f64| {
+            if number.is_finite() { exact(number) } else { format!("undefined ({number})") }
+        };
+        rows.extend(reply.first().map(|&value| vec!["value".into(), shown(value)]));
+        for ((index, constraint), &c) in
+            job.problem.constraints.iter().enumerate().zip(reply.iter().skip(1))
+        {
+            let verdict =
+                if constraint.violation(c) == 0.0 && c.is_finite() { "holds" } else { "violated" };
+            rows.push(vec![
+                format!("constraint {}", index + 1),
+                format!("{} ({verdict})", shown(c)),
+            ]);
+        }
+        print(&table(&rows))?;
+        Ok(if !reply.is_empty() && reply.iter().all(|number| number.is_finite()) {
+            DONE
+        } else {
+            NO_RESULT
+        })
+    }
+}
+
+/// Adds what was sent and read to `rows`. The reply is empty if the call failed.
+fn call_once(
+    job: &Job,
+    program: &Program,
+    call: &Call,
+    signals: &Signals,
+    rows: &mut Vec<Vec<String>>,
+) -> Result<Reply> {
+    // A launcher's node may share this folder but not the system's temporary one.
+    let base = if program.launcher.is_empty() { std::env::temp_dir() } else { ".".into() };
+    let scratch = tempfile::tempdir_in(&base).at(Path::new(&base))?;
+    let mut workers = Workers::new(program, &job.problem.space, scratch.path())?;
+    workers.start(call)?;
+    while signals.status().is_none() {
+        workers.hint().inspect(|hint| note(&format!("warning: {hint}")));
+        let Some(finished) = workers.collect().pop() else { continue };
+        rows.push(vec!["command".into(), workers.last_command()]);
+        rows.extend(
+            workers.last_line.as_ref().map(|line| vec!["sent".into(), line.trim_end().into()]),
+        );
+        rows.push(vec!["read".into(), workers.last_read.clone()]);
+        return Ok(finished
+            .result
+            .inspect_err(|failure| note(&format!("error: {failure}")))
+            .unwrap_or_default());
+    }
+    Ok(Vec::new())
+}

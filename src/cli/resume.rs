@@ -1,0 +1,59 @@
+use std::path::PathBuf;
+
+use clap::Args;
+use deepigen::record::{Folder, RunResult};
+use deepigen::{Result, refuse};
+
+use super::run::Manner;
+use super::signals::Signals;
+
+/// The keys that do not change what the search asks for.
+const CHANGEABLE: [&str; 7] = [
+    "stop",
+    "objective.fit.data",
+    "objective.program.command",
+    "objective.program.directory",
+    "objective.program.launcher",
+    "objective.program.timeout",
+    "objective.program.workers",
+];
+
+/// Goes on with an interrupted run, or with a finished one under a larger budget.
+#[derive(Args)]
+#[command(after_help = "Example:\n  deepigen resume runs/bumpy-1 --set stop.evaluations=50000")]
+pub struct Resume {
+    /// The run's folder
+    #[arg(value_name = "DIR")]
+    folder: PathBuf,
+    /// Changes a stop rule, or how a program is started
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<String>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+impl Resume {
+    pub fn run(self) -> Result<u8> {
+        let mut document = Folder::document(&self.folder)?;
+        let signals = Signals::catch()?;
+        let folder = Folder::claim(&self.folder)?;
+        for assignment in &self.set {
+            document.assign(assignment)?;
+            let changes = |key: &&str| {
+                assignment.strip_prefix(key).is_some_and(|rest| rest.starts_with(['.', '=', '[']))
+            };
+            if !CHANGEABLE.iter().any(changes) {
+                refuse!(
+                    "--set {assignment}: a resumed run can change only {}",
+                    CHANGEABLE.join(", ")
+                );
+            }
+        }
+        let job = document.build()?;
+        let spent = RunResult::read(&self.folder)?.map_or(0, |result| result.evaluations);
+        if let Some(budget) = job.settings.stop.evaluations.filter(|&budget| budget < spent) {
+            refuse!("stop.evaluations: the run has already made {spent}, more than {budget}");
+        }
+        self.manner.execute(&job, &document, &folder, &signals)
+    }
+}

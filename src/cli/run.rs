@@ -1,0 +1,156 @@
+use std::cell::Cell;
+use std::num::NonZeroUsize;
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use deepigen::Result;
+use deepigen::config::{Document, Job, Scorer};
+use deepigen::problem::program::Template;
+use deepigen::record::{self, Folder, Watcher};
+use deepigen::search::{Progress, Stop};
+use deepigen::text::{counted, rounded};
+use indicatif::ProgressBar;
+
+use super::signals::Signals;
+use super::source::Source;
+use super::{DONE, NO_RESULT, results, terminal};
+
+/// Searches for the optima, and keeps the run in a folder.
+#[derive(Args)]
+#[command(after_help = r#"Examples:
+  deepigen run --config bumpy.json --set stop.evaluations=5000
+  deepigen run --minimize "(x^2+y-11)^2 + (x+y^2-7)^2" --var x=-6..6 --var y=-6..6
+  deepigen run --fit "y ~ a*exp(-b*t)" --data decay.csv --var a=0..100 --var b=0..5"#)]
+pub struct Run {
+    #[command(flatten)]
+    source: Source,
+    /// The seed of all randomness
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
+    /// The run's folder, which must be new or empty [default: a new one under runs/]
+    #[arg(long, short, value_name = "DIR")]
+    out: Option<PathBuf>,
+    #[command(flatten)]
+    manner: Manner,
+}
+
+/// The flags that `run` and `resume` share. None of them changes the result.
+#[derive(Args)]
+pub struct Manner {
+    /// Prints result.json instead of a table
+    #[arg(long)]
+    json: bool,
+    /// Shows no progress
+    #[arg(long, short)]
+    quiet: bool,
+    /// Threads for a heavy formula or a large fit [default: all cores]
+    #[arg(long, value_name = "N")]
+    threads: Option<NonZeroUsize>,
+}
+
+impl Run {
+    pub fn run(self) -> Result<u8> {
+        let mut document = self.source.document()?;
+        if let Some(seed) = self.seed {
+            document.set("seed", seed.into())?;
+        }
+        let job = document.build()?;
+        let signals = Signals::catch()?;
+        let folder = match &self.out {
+            Some(path) => Folder::create(path)?,
+            None => Folder::create_numbered(Path::new("runs"), self.source.name())?,
+        };
+        self.manner.execute(&job, &document, &folder, &signals)
+    }
+}
+
+struct Display<'a> {
+    bar: ProgressBar,
+    signals: &'a Signals,
+    shown_at: Cell<f64>,
+}
+
+impl Watcher for Display<'_> {
+    fn heartbeat(&self, now: &Progress) -> bool {
+        if (now.seconds - self.shown_at.get()).abs() > 0.05 {
+            self.shown_at.set(now.seconds);
+            let best = now
+                .best
+                .filter(|_| now.feasible)
+                .map_or("none yet".into(), |best| rounded(best, 8));
+            self.bar.set_position(now.counts.evaluations);
+            self.bar
+                .set_message(format!("best {best}, {}", counted(now.optima, "optimum", "optima")));
+        }
+        self.signals.status().is_none()
+    }
+
+    fn warn(&self, message: &str) {
+        self.bar.suspend(|| terminal::note(&format!("warning: {message}")));
+    }
+}
+
+/// Warns of a program that is never told a variable, which is rarely meant.
+pub fn warn_of_unsent(job: &Job) {
+    let space = &job.problem.space;
+    if let Scorer::Program(program) = &job.scorer
+        && let Some(&coordinate) = Template::new(program, space).unsent(space).first()
+        && !program.persistent
+    {
+        let name = &space.names()[coordinate];
+        terminal::note(&format!(
+            "warning: the command has neither {{{name}}} nor {{point_file}}, so it never gets {name}"
+        ));
+    }
+}
+
+impl Manner {
+    pub fn execute(
+        &self,
+        job: &Job,
+        document: &Document,
+        folder: &Folder,
+        signals: &Signals,
+    ) -> Result<u8> {
+        let (settings, traits, axes) =
+            (&job.settings, job.scorer.traits(), job.problem.space.axes().len());
+        warn_of_unsent(job);
+        let budget = settings.budget(traits, axes);
+        if let Some(cap) = budget.filter(|_| settings.stop.evaluations.is_none() && !self.quiet) {
+            terminal::note(&format!(
+                "At most {cap} evaluations; stop.evaluations or stop.seconds changes that."
+            ));
+        }
+        let length = deepigen::search::planned_evaluations(&job.problem, settings, traits);
+        let template = match length {
+            Some(_) => "[{bar:24}] {pos}/{len} evaluations, {eta} left, {msg}",
+            None => "{spinner} {pos} evaluations, {elapsed}, {msg}",
+        };
+        let display = Display {
+            bar: terminal::progress(length, template, self.quiet),
+            signals,
+            shown_at: Cell::new(-1.0),
+        };
+        let threads =
+            self.threads.map_or_else(super::cores, |threads| threads.get().min(4 * super::cores()));
+        let ended = record::execute(job, &document.portable(), folder, threads, &display);
+        display.bar.finish_and_clear();
+        let record::Ended { result, error } = ended?;
+
+        match self.json {
+            true => terminal::print(&serde_json::to_string_pretty(&result).unwrap_or_default())?,
+            false => terminal::print(&results::describe(&result))?,
+        }
+        error.map_or(Ok(()), Err)?;
+        let path = folder.path().display();
+        if let Some(status) = signals.status().filter(|_| result.stop == Stop::Interrupted) {
+            terminal::note(&format!("Interrupted. To go on: deepigen resume {path}"));
+            return Ok(status);
+        }
+        if !self.quiet {
+            terminal::note(&format!("Saved in {path}"));
+        }
+        result.message.as_ref().inspect(|message| terminal::note(&format!("error: {message}")));
+        Ok(if result.best().is_some() { DONE } else { NO_RESULT })
+    }
+}

@@ -1,0 +1,112 @@
+//! The flags that say what the problem is: a config file, or one line.
+
+use std::path::{Path, PathBuf};
+
+use clap::{ArgGroup, Args};
+use deepigen::config::{Document, json};
+use deepigen::{Result, refuse};
+use serde_json::{Value, json};
+
+#[derive(Args)]
+#[command(group(ArgGroup::new("problem").required(true)))]
+pub struct Source {
+    /// A JSON config, or - for standard input
+    #[arg(long, short, value_name = "FILE", group = "problem")]
+    config: Option<PathBuf>,
+    /// A formula to minimize
+    #[arg(
+        long,
+        value_name = "FORMULA",
+        group = "problem",
+        allow_hyphen_values = true,
+        requires = "var"
+    )]
+    minimize: Option<String>,
+    /// A formula to maximize
+    #[arg(
+        long,
+        value_name = "FORMULA",
+        group = "problem",
+        allow_hyphen_values = true,
+        requires = "var"
+    )]
+    maximize: Option<String>,
+    /// A model to fit to --data, such as "y ~ a*exp(-b*t)"
+    #[arg(long, value_name = "MODEL", group = "problem", allow_hyphen_values = true, requires_all = ["data", "var"])]
+    fit: Option<String>,
+    /// The table for --fit
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize"])]
+    data: Option<PathBuf>,
+    /// A variable: x=0..1, n=1..9:2 in steps, k=1e-6..1:log, x[20]=0..10, c=1,2,5 or a=3
+    #[arg(long, value_name = "NAME=RANGE", conflicts_with = "config")]
+    var: Vec<String>,
+    /// A constraint, such as "x + y <= 5"
+    #[arg(long, value_name = "FORMULA", allow_hyphen_values = true, conflicts_with = "config")]
+    constraint: Vec<String>,
+    /// Changes a key of the config. The value is JSON, or else a string
+    #[arg(long, value_name = "PATH=VALUE")]
+    set: Vec<String>,
+}
+
+fn variable(written: &str) -> Option<Value> {
+    let number = |text: &str| text.trim().parse().ok().filter(|x: &f64| x.is_finite());
+    let (name, values) = written.split_once('=')?;
+    let mut variable = match name.trim().strip_suffix(']').and_then(|name| name.split_once('[')) {
+        Some((name, count)) => json!({"name": name, "count": json::parse_or_string(count)}),
+        None => json!({"name": name.trim()}),
+    };
+    let (range, manner) =
+        values.split_once(':').map_or((values, None), |(range, manner)| (range, Some(manner)));
+    match (range.split_once(".."), manner) {
+        (Some((min, max)), _) => {
+            (variable["min"], variable["max"]) = (number(min)?.into(), number(max)?.into())
+        }
+        (None, None) => {
+            variable["choices"] = range.split(',').map(number).collect::<Option<_>>()?
+        }
+        (None, Some(_)) => return None,
+    }
+    match manner.map(str::trim) {
+        Some("log") => variable["scale"] = "log".into(),
+        Some(step) => variable["step"] = number(step)?.into(),
+        None => {}
+    }
+    Some(variable)
+}
+
+impl Source {
+    pub fn document(&self) -> Result<Document> {
+        let mut document = match &self.config {
+            Some(path) => Document::read(path)?,
+            None => Document::new(self.one_line()?, Path::new(""))?,
+        };
+        self.set.iter().try_for_each(|assignment| document.assign(assignment))?;
+        Ok(document)
+    }
+
+    fn one_line(&self) -> Result<Value> {
+        let data = self.data.as_ref().map(|path| path.to_string_lossy());
+        let mut config = match (&self.fit, &self.maximize) {
+            (Some(model), _) => json!({"objective": {"fit": {"data": data, "model": model}}}),
+            (_, Some(formula)) => json!({"objective": {"formula": formula}, "goal": "maximize"}),
+            _ => json!({"objective": {"formula": self.minimize}}),
+        };
+        let read = |written: &String| match variable(written) {
+            Some(variable) => Ok(variable),
+            None => refuse!("--var {written}: write NAME=MIN..MAX, then :STEP or :log if wanted"),
+        };
+        config["variables"] = self.var.iter().map(read).collect::<Result<_>>()?;
+        if !self.constraint.is_empty() {
+            config["constraints"] = json!(self.constraint);
+        }
+        Ok(config)
+    }
+
+    /// What to call a run's folder.
+    pub fn name(&self) -> &str {
+        let file = self.config.as_ref().or(self.data.as_ref());
+        file.and_then(|file| file.file_stem()?.to_str())
+            .filter(|&stem| stem != "-")
+            .unwrap_or("run")
+    }
+}

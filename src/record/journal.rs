@@ -1,0 +1,141 @@
+//! `evaluations.csv`: every call, with its point, reply and status, on one line each.
+
+use std::fs::File;
+use std::path::{Path, PathBuf};
+
+use super::folder::reopen;
+use super::tables::{read_point, variable_cells, variable_columns};
+use crate::problem::program::Failure;
+use crate::problem::{Problem, Reply};
+use crate::{AtPath, Error, Result, text};
+
+pub const FILE: &str = "evaluations.csv";
+/// Columns before the variables.
+const LEADING: usize = 4;
+
+pub struct Entry {
+    pub number: u64,
+    pub seconds: f64,
+    pub point: Vec<f64>,
+    /// Empty if the call failed.
+    pub reply: Reply,
+    pub message: String,
+}
+
+pub struct Journal<'a> {
+    path: PathBuf,
+    problem: &'a Problem,
+    /// The numbers of a reply after the value.
+    extras: usize,
+    writer: csv::Writer<File>,
+}
+
+impl<'a> Journal<'a> {
+    /// Goes on after the first `rows`, or after all whole ones.
+    pub fn open(
+        folder: &Path,
+        problem: &'a Problem,
+        gradients: bool,
+        rows: Option<u64>,
+    ) -> Result<Self> {
+        let path = folder.join(FILE);
+        let file = reopen(&path, rows.map_or(u64::MAX, |rows| rows + 1))?;
+        let constraints =
+            (1..=problem.constraints.len()).map(|index| format!("constraint:{index}"));
+        let outputs =
+            ["value".to_owned()].into_iter().chain(constraints.clone()).filter(|_| gradients);
+        let slopes = outputs.flat_map(|of| {
+            problem.space.names().iter().map(move |by| format!("gradient:{of}:{by}"))
+        });
+        let extras: Vec<String> = constraints.chain(slopes).collect();
+        let empty = file.metadata().at(&path)?.len() == 0;
+        let writer = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(file);
+        let mut journal = Self { path, problem, extras: extras.len(), writer };
+        if empty {
+            let header = ["evaluation", "seconds", "status", "value"].map(String::from).into_iter();
+            let header = header
+                .chain(variable_columns(&problem.space))
+                .chain(extras)
+                .chain(["message".into()]);
+            journal.writer.write_record(header).at(&journal.path)?;
+            journal.flush()?;
+        }
+        Ok(journal)
+    }
+
+    pub fn write(
+        &mut self,
+        number: u64,
+        seconds: f64,
+        point: &[f64],
+        result: Result<&[f64], &Failure>,
+    ) -> Result<()> {
+        let (status, reply, message) = match result {
+            Ok(reply) => ("ok", reply, String::new()),
+            Err(failure) => {
+                (if failure.timed_out { "timeout" } else { "failed" }, &[][..], failure.to_string())
+            }
+        };
+        let reply_cell = |index: usize| reply.get(index).map_or(String::new(), |&x| text::exact(x));
+        let one_line = message.replace('\n', "\\n").replace(char::is_control, " ");
+        let row = [
+            number.to_string(),
+            text::exact((seconds * 1e6).round() / 1e6),
+            status.into(),
+            reply_cell(0),
+        ];
+        let row = row.into_iter().chain(variable_cells(&self.problem.space, point));
+        let row = row
+            .chain((1..=self.extras).map(reply_cell))
+            .chain([text::inert(&one_line).into_owned()]);
+        self.writer.write_record(row).at(&self.path)
+    }
+
+    /// Hands the rows to the system, after which they survive our death.
+    pub fn flush(&mut self) -> Result<()> {
+        self.writer.flush().at(&self.path)
+    }
+
+    /// Waits until the rows would survive a power cut too.
+    pub fn sync(&mut self) -> Result<()> {
+        self.writer.get_ref().sync_data().at(&self.path)
+    }
+}
+
+/// The whole lines of a run's journal, in the order they were written.
+pub fn read(folder: &Path, problem: &Problem) -> Result<Vec<Entry>> {
+    let path = folder.join(FILE);
+    let bytes = std::fs::read(&path).at(&path)?;
+    parse(&bytes, problem)
+        .map_err(|line| Error::Input(format!("{}: line {line} is damaged", path.display())))
+}
+
+/// Fails with the number of the first bad line.
+pub fn parse(bytes: &[u8], problem: &Problem) -> Result<Vec<Entry>, usize> {
+    let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
+    let (mut reader, mut row, mut entries) =
+        (csv::Reader::from_reader(&bytes[..whole]), csv::StringRecord::new(), Vec::new());
+    while reader.read_record(&mut row).map_err(|_| entries.len() + 2)? {
+        entries.push(entry(&row, problem).ok_or(entries.len() + 2)?);
+    }
+    Ok(entries)
+}
+
+fn entry(row: &csv::StringRecord, problem: &Problem) -> Option<Entry> {
+    let point = read_point(&problem.space, row.iter().skip(LEADING))?;
+    let (extras, outputs) = (LEADING + point.len()..row.len() - 1, 1 + problem.constraints.len());
+    let finite = |column: usize| row[column].parse().ok().filter(|x: &f64| x.is_finite());
+    let whole = |reply: &Reply| [outputs, outputs * (1 + point.len())].contains(&reply.len());
+    let reply = match &row[2] {
+        "ok" => [LEADING - 1]
+            .into_iter()
+            .chain(extras.clone())
+            .map(finite)
+            .collect::<Option<_>>()
+            .filter(whole)?,
+        "failed" | "timeout" => Vec::new(),
+        _ => return None,
+    };
+    let message = row[extras.end].replace("\\n", "\n");
+    Some(Entry { number: row[0].parse().ok()?, seconds: finite(1)?, point, reply, message })
+}

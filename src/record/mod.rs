@@ -1,0 +1,16 @@
+//! A run's folder: its config, logs, journal and result.
+
+pub mod convergence;
+mod folder;
+pub mod journal;
+mod replay;
+mod result;
+mod run;
+pub mod tables;
+
+pub use folder::{Folder, write_atomically};
+pub use result::{FitSummary, OptimumRecord, RunResult};
+pub use run::{Ended, Watcher, execute};
+
+/// The version of the folder's layout, as `result.json` states it.
+pub const FORMAT: u32 = 1;

@@ -1,0 +1,143 @@
+//! A program as an objective: the journal answers what it can, and the workers the rest.
+
+use std::collections::VecDeque;
+use std::time::Instant;
+
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::journal::{Entry, Journal};
+use crate::problem::program::Workers;
+use crate::problem::{Call, Objective, Reply, Traits, key};
+use crate::{Error, Result};
+
+/// A reply that took this many seconds is worth a wait for the disk.
+const DEAR: f64 = 1.0;
+
+pub struct Replay<'a> {
+    traits: Traits,
+    workers: Workers,
+    journal: Journal<'a>,
+    warn: &'a dyn Fn(&str),
+    /// Earlier replies that the search has not asked for again, by point and in the order asked.
+    recorded: FxHashMap<Box<[u64]>, VecDeque<Entry>>,
+    /// The call numbers that a faithful replay will find in `recorded`.
+    expected: FxHashSet<u64>,
+    /// By call number, with the age of a reply that is replayed.
+    answered: FxHashMap<u64, (Reply, Option<f64>)>,
+    /// Every call up to this one is answered or in flight.
+    handled: u64,
+    replayed_at: Option<f64>,
+    /// When this process started, and how old the run was then.
+    clock: (Instant, f64),
+    synced_at: f64,
+    /// Set when the search asks for other points than the journal's.
+    pub diverged: bool,
+    pub last_failure: Option<String>,
+}
+
+impl<'a> Replay<'a> {
+    /// The first `adopted` of `entries` may be asked for under any number.
+    pub fn new(
+        (traits, workers): (Traits, Workers),
+        journal: Journal<'a>,
+        (mut entries, adopted): (Vec<Entry>, usize),
+        warn: &'a dyn Fn(&str),
+    ) -> Self {
+        let expected = entries.iter().skip(adopted).map(|entry| entry.number).collect();
+        let age = entries.last().map_or(0.0, |entry| entry.seconds);
+        let last_failure =
+            entries.iter().rfind(|entry| entry.reply.is_empty()).map(|e| e.message.clone());
+        entries.sort_by_key(|entry| entry.number);
+        let mut recorded = FxHashMap::<_, VecDeque<_>>::default();
+        for entry in entries {
+            recorded
+                .entry(key(&entry.point))
+                .or_insert_with(|| VecDeque::with_capacity(1))
+                .push_back(entry);
+        }
+        Self {
+            traits,
+            workers,
+            journal,
+            warn,
+            recorded,
+            expected,
+            answered: FxHashMap::default(),
+            handled: 0,
+            replayed_at: None,
+            clock: (Instant::now(), age),
+            synced_at: age,
+            diverged: false,
+            last_failure,
+        }
+    }
+
+    /// The latest command, as a person would type it.
+    pub fn last_command(&self) -> String {
+        self.workers.last_command()
+    }
+
+    /// Answers or starts calls in order, until the first has its reply or no worker is free.
+    fn dispatch(&mut self, calls: &[Call]) -> Result<()> {
+        for call in calls.iter().skip((self.handled + 1 - calls[0].number) as usize) {
+            if self.answered.contains_key(&calls[0].number) {
+                break;
+            }
+            if let Some(entry) =
+                self.recorded.get_mut(&key(&call.point)).and_then(VecDeque::pop_front)
+            {
+                self.answered.insert(call.number, (entry.reply, Some(entry.seconds)));
+            } else if self.expected.contains(&call.number) {
+                self.diverged = true;
+                return Err(Error::Other("the replay left the journal's path".into()));
+            } else if self.workers.has_room() {
+                self.workers.start(call)?;
+            } else {
+                break;
+            }
+            self.handled = call.number;
+        }
+        Ok(())
+    }
+
+    fn collect(&mut self) -> Result<()> {
+        let finished = self.workers.collect();
+        let now = self.clock.1 + self.clock.0.elapsed().as_secs_f64();
+        let any = !finished.is_empty();
+        for call in finished {
+            self.journal.write(call.number, now, &call.point, call.result.as_deref())?;
+            let reply =
+                call.result.map_err(|failure| self.last_failure = Some(failure.to_string()));
+            self.answered.insert(call.number, (reply.unwrap_or_default(), None));
+        }
+        if any {
+            self.journal.flush()?;
+            if now - std::mem::replace(&mut self.synced_at, now) > DEAR {
+                self.journal.sync()?;
+            }
+        }
+        self.workers.hint().inspect(|hint| (self.warn)(hint));
+        Ok(())
+    }
+}
+
+impl Objective for Replay<'_> {
+    fn traits(&self) -> Traits {
+        self.traits
+    }
+
+    /// One reply at a time, so that what the search does next cannot depend on timing.
+    fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
+        self.dispatch(calls)?;
+        if !self.answered.contains_key(&calls[0].number) {
+            self.collect()?;
+        }
+        let (reply, age) = self.answered.remove(&calls[0].number).unzip();
+        self.replayed_at = age.flatten();
+        Ok(reply.into_iter().collect())
+    }
+
+    fn replayed_at(&self) -> Option<f64> {
+        self.replayed_at
+    }
+}

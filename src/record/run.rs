@@ -1,0 +1,227 @@
+//! Runs a job in its folder, going on from whatever the folder holds.
+
+use std::fs;
+use std::time::{Duration, Instant};
+
+use super::folder::Notes;
+use super::journal::{self, Journal};
+use super::replay::Replay;
+use super::{Folder, RunResult, convergence, result, tables, write_atomically};
+use crate::config::{Job, Scorer};
+use crate::problem::program::{Failure, Program, Workers};
+use crate::problem::{Objective, Sample};
+use crate::search::{self, Observer, Outcome, Progress, Settings, Start, Stop};
+use crate::{AtPath, Error, Result};
+
+const CHECKPOINT: &str = "checkpoint.bin";
+/// Only the version that wrote a checkpoint reads it. Any other starts the run again.
+const CHECKPOINT_TAG: &[u8] = concat!("deepigen ", env!("CARGO_PKG_VERSION"), "\n").as_bytes();
+const CHECKPOINT_PAUSE: Duration = Duration::from_millis(250);
+const FLUSH_PAUSE: Duration = Duration::from_millis(100);
+
+/// Whoever started the run.
+pub trait Watcher {
+    /// Called often. Returns whether to go on.
+    fn heartbeat(&self, now: &Progress) -> bool;
+
+    fn warn(&self, message: &str);
+}
+
+/// A run that got as far as searching.
+pub struct Ended {
+    pub result: RunResult,
+    /// What cut it short, or kept its files from being written.
+    pub error: Option<Error>,
+}
+
+struct Recorder<'a> {
+    job: &'a Job,
+    folder: &'a Folder,
+    watcher: &'a dyn Watcher,
+    log: convergence::Log,
+    /// For an objective that keeps none of its own.
+    journal: Option<Journal<'a>>,
+    seconds: f64,
+    next_flush: Instant,
+    next_checkpoint: Instant,
+}
+
+impl Recorder<'_> {
+    fn flush(&mut self) -> Result<()> {
+        self.next_flush = Instant::now() + FLUSH_PAUSE;
+        self.journal.as_mut().map_or(Ok(()), Journal::flush).and(self.log.flush())
+    }
+}
+
+impl Observer for Recorder<'_> {
+    fn generation(&mut self, progress: &Progress) -> Result<()> {
+        self.log.write(progress)
+    }
+
+    fn scored(&mut self, sample: &Sample) -> Result<()> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        let reply =
+            [&[self.job.problem.goal.orient(sample.score.value)], &*sample.constraints].concat();
+        let undefined = (!sample.score.is_defined())
+            .then(|| Failure { cause: "not finite".into(), ..Failure::default() });
+        journal.write(
+            sample.number,
+            self.seconds,
+            &sample.point,
+            undefined.as_ref().map_or(Ok(&reply), Err),
+        )
+    }
+
+    fn heartbeat(&mut self, now: &Progress) -> Result<bool> {
+        self.seconds = now.seconds;
+        if Instant::now() >= self.next_flush {
+            self.flush()?;
+        }
+        Ok(self.watcher.heartbeat(now))
+    }
+
+    fn resting(&mut self, state: &dyn Fn() -> Vec<u8>) -> Result<()> {
+        let started = Instant::now();
+        if started >= self.next_checkpoint {
+            self.flush()?;
+            write_atomically(&self.folder.file(CHECKPOINT), |file| {
+                file.write_all(&[CHECKPOINT_TAG, &state()].concat())
+            })?;
+            // Saving takes at most a thirtieth of the time.
+            self.next_checkpoint = Instant::now() + CHECKPOINT_PAUSE.max(30 * started.elapsed());
+        }
+        Ok(())
+    }
+}
+
+/// Stores `config`, runs `job`, which was built from it, and writes the results.
+pub fn execute(
+    job: &Job,
+    config: &serde_json::Value,
+    folder: &Folder,
+    threads: usize,
+    watcher: &dyn Watcher,
+) -> Result<Ended> {
+    Folder::check_data(folder.path(), job)?;
+    let (mut notes, fingerprint) = (Folder::notes(folder.path())?, job.scorer.fingerprint());
+    folder.write_config(config)?;
+    if notes.data != fingerprint {
+        notes.data = fingerprint;
+        folder.write_notes(&notes)?;
+    }
+    let (mut outcome, failure) = match (&job.scorer, job.scorer.in_process(threads)) {
+        (Scorer::Program(program), _) => run_program(job, program, folder, notes, watcher)?,
+        (_, Some(mut objective)) => {
+            (search(job, &job.settings, &mut *objective, folder, watcher)?, None)
+        }
+        (_, None) => unreachable!("whatever is not a program runs in process"),
+    };
+    let error = outcome.error.take();
+    let message =
+        error.as_ref().map(Error::to_string).or_else(|| shortfall(job, &outcome, failure));
+    let result = RunResult::new(job, &outcome, message);
+    let last_generation = outcome.last_generation.as_deref();
+    let written = [
+        tables::write_optima(folder.path(), &job.problem.space, &outcome.optima),
+        // A resumed run that had no generation left to run keeps the last one that it had.
+        match last_generation.is_some() || !folder.file(tables::EXPRESSIONS).exists() {
+            true => tables::write_expressions(folder.path(), &job.problem, last_generation),
+            false => Ok(()),
+        },
+        folder.write_json(result::FILE, &result),
+    ];
+    Ok(Ended { result, error: error.or(written.into_iter().find_map(Result::err)) })
+}
+
+fn search(
+    job: &Job,
+    settings: &Settings,
+    objective: &mut dyn Objective,
+    folder: &Folder,
+    watcher: &dyn Watcher,
+) -> Result<Outcome> {
+    let saved = fs::read(folder.file(CHECKPOINT)).unwrap_or_default();
+    let start = saved.strip_prefix(CHECKPOINT_TAG).and_then(Start::restored);
+    let affordable =
+        |start: &Start| settings.stop.evaluations.is_none_or(|b| start.counts().evaluations <= b);
+    let start = start.filter(affordable).unwrap_or_else(|| Start::new(settings));
+    let keeps_journal = job.journal && !objective.traits().external;
+    let open_journal =
+        || Journal::open(folder.path(), &job.problem, false, Some(start.counts().evaluations));
+    let mut recorder = Recorder {
+        job,
+        folder,
+        watcher,
+        log: convergence::Log::open(folder.path(), start.generations())?,
+        journal: keeps_journal.then(open_journal).transpose()?,
+        seconds: 0.0,
+        next_flush: Instant::now() + FLUSH_PAUSE,
+        next_checkpoint: Instant::now() + CHECKPOINT_PAUSE,
+    };
+    let mut outcome = search::run(&job.problem, objective, settings, start, &mut recorder);
+    if let Err(error) = recorder.flush() {
+        outcome.error.get_or_insert(error);
+    }
+    Ok(outcome)
+}
+
+/// Also returns the story of the last failed call.
+fn run_program(
+    job: &Job,
+    program: &Program,
+    folder: &Folder,
+    mut notes: Notes,
+    watcher: &dyn Watcher,
+) -> Result<(Outcome, Option<String>)> {
+    let warn = |message: &str| watcher.warn(message);
+    let path = folder.file(journal::FILE);
+    let never_worked =
+        |result: RunResult| result.stop != Stop::Interrupted && result.optima.is_empty();
+    if RunResult::read(folder.path())?.is_some_and(never_worked) {
+        // Its calls are to be tried again, and a later resume must not take this for its result.
+        if journal::read(folder.path(), &job.problem)?.iter().all(|entry| entry.reply.is_empty()) {
+            fs::rename(&path, folder.file("evaluations-failed.csv")).at(&path)?;
+        }
+        fs::remove_file(folder.file(result::FILE)).at(folder.path())?;
+    }
+    loop {
+        let journal = Journal::open(folder.path(), &job.problem, program.gradient, None)?;
+        let entries = journal::read(folder.path(), &job.problem)?;
+        let (mut settings, recorded) = (job.settings.clone(), entries.len());
+        if notes.adopted > 0 {
+            settings.start_points =
+                entries.iter().take(notes.adopted).map(|e| e.point.clone()).collect();
+        }
+        let workers = Workers::new(program, &job.problem.space, &folder.file("work"))?;
+        let mut replay =
+            Replay::new((program.traits(), workers), journal, (entries, notes.adopted), &warn);
+        let outcome = search(job, &settings, &mut replay, folder, watcher)?;
+        if !replay.diverged {
+            let story = |failure| format!("command: {}\n{failure}", replay.last_command());
+            return Ok((outcome, replay.last_failure.as_ref().map(story)));
+        }
+        warn("the journal was made by another version or processor; going on from its points");
+        notes.adopted = recorded;
+        folder.write_notes(&notes)?;
+    }
+}
+
+/// Why there is no feasible, finite result, if there is none.
+fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> Option<String> {
+    let calls = outcome.counts.evaluations;
+    match (outcome.optima.first(), &job.scorer) {
+        (Some(best), _) if best.feasible => None,
+        (Some(_), _) => Some(format!(
+            "no feasible point among {calls} evaluations; the least infeasible one is shown"
+        )),
+        (None, _) if calls == 0 => Some("the run ended before any evaluation did".into()),
+        (None, Scorer::Program(_)) => Some(format!(
+            "all {calls} calls of the program failed\n{}",
+            last_failure.unwrap_or_default()
+        )),
+        (None, _) => Some(format!(
+            "the objective or a constraint is undefined (NaN or infinite) at all {calls} points tried; \
+             check the bounds against each log, sqrt, power and division"
+        )),
+    }
+}

@@ -1,0 +1,116 @@
+//! The report on one run.
+
+use std::path::Path;
+
+use super::chart::{Chart, GREY, Symbol, colour};
+use super::page::Page;
+use super::scale::Scale;
+use super::{fit, heads, landscape};
+use crate::Result;
+use crate::config::Scorer;
+use crate::record::{Folder, RunResult, convergence};
+use crate::text::{counted, readable, rounded};
+
+const MOST_ROWS: usize = 50;
+const MOST_COLUMNS: usize = 20;
+
+pub fn page(folder: &Path) -> Result<Page> {
+    let document = Folder::document(folder)?;
+    let mut page = Page::new(&format!("deepigen: {}", super::folder_name(folder)));
+    let result = RunResult::read(folder)?;
+    match &result {
+        Some(result) => optima(&mut page, result),
+        None => page.paragraph("This run has not ended yet."),
+    }
+    if folder.join(convergence::FILE).exists() {
+        page.heading("Convergence");
+        page.chart(&convergence_chart(&super::thinned_log(folder)?))?;
+    }
+    let Some(result) = result else { return Ok(page) };
+    let job = match document.build().and_then(|job| Folder::check_data(folder, &job).map(|()| job))
+    {
+        Ok(job) => job,
+        Err(error) => {
+            page.paragraph(&format!("The other charts need the run's config and data: {error}"));
+            return Ok(page);
+        }
+    };
+    let space = &job.problem.space;
+    let points: Vec<(Vec<f64>, bool)> = (result.optima.iter().take(2_000))
+        .filter_map(|optimum| Some((space.read(&optimum.point).ok()?, optimum.best)))
+        .collect();
+    if let (Scorer::Fit(data, source), Some((best, _))) = (&job.scorer, points.first()) {
+        page.heading("The fit");
+        fit::charts(data, source, best).iter().try_for_each(|chart| page.chart(chart))?;
+    }
+    let last = heads::LastGeneration::read(folder, space)?;
+    let values = result.optima.iter().map(|optimum| optimum.value);
+    let optima: Vec<_> = points
+        .into_iter()
+        .zip(values)
+        .map(|((point, best), value)| landscape::Peak { point, value, best })
+        .collect();
+    let charts = landscape::charts(&job, folder, &optima, &last)?;
+    if !charts.is_empty() {
+        page.heading("The landscape");
+        charts.iter().try_for_each(|chart| page.chart(chart))?;
+    }
+    if let Some(chart) = last.attention_chart() {
+        page.heading("The heads");
+        page.chart(&chart)?;
+    }
+    Ok(page)
+}
+
+fn optima(page: &mut Page, result: &RunResult) {
+    let best = result.optima.iter().filter(|optimum| optimum.best && optimum.feasible).count();
+    page.paragraph(&format!(
+        "{}, {best} best. {} evaluations ({} failed or undefined) in {} s, with seed {}. Stop: {}.",
+        counted(result.optima.len(), "optimum", "optima"),
+        result.evaluations,
+        result.failed_evaluations,
+        rounded(result.seconds, 3),
+        result.seed,
+        result.stop,
+    ));
+    result.message.as_ref().inspect(|message| page.paragraph(message));
+    let Some(first) = result.optima.first() else { return };
+    page.heading("Optima");
+    let names = first.coordinates().take(MOST_COLUMNS).map(|(name, ..)| name);
+    let mut rows = vec![
+        ["rank", "value"]
+            .map(String::from)
+            .into_iter()
+            .chain(names)
+            .chain([String::new()])
+            .collect(),
+    ];
+    for (index, optimum) in result.optima.iter().take(MOST_ROWS).enumerate() {
+        let cells = optimum.coordinates().take(MOST_COLUMNS).map(|(_, value, error)| match error {
+            Some(error) => format!("{} ± {}", readable(value, 8), rounded(error, 3)),
+            None => readable(value, 8),
+        });
+        let start = [(index + 1).to_string(), rounded(optimum.value, 10)];
+        rows.push(start.into_iter().chain(cells).chain([optimum.flags()]).collect());
+    }
+    page.table(&rows);
+    if result.optima.len() > MOST_ROWS || first.coordinates().count() > MOST_COLUMNS {
+        page.paragraph("optima.csv has the rest.");
+    }
+}
+
+fn convergence_chart(rows: &[convergence::Row]) -> Chart {
+    let line = |figure: fn(&convergence::Row) -> Option<f64>| -> Vec<_> {
+        rows.iter().filter_map(|row| Some((row.evaluations as f64, figure(row)?))).collect()
+    };
+    let (best, mean) = (line(|row| row.best.filter(|_| row.feasible)), line(|row| row.mean));
+    let x = Scale::around("evaluations", rows.iter().map(|row| row.evaluations as f64));
+    let y = Scale::around("objective value", best.iter().chain(&mean).map(|point| point.1));
+    let mut chart = Chart::new("convergence", "Convergence", x, y);
+    chart.series("a generation's mean", Symbol::Dot, mean, GREY);
+    chart.series("best so far", Symbol::Line, best, colour(0));
+    chart.caption =
+        "The best feasible value so far, and the mean over chromosomes of each one's best head."
+            .into();
+    chart
+}
