@@ -1,3 +1,23 @@
+//! A global optimizer that finds every optimum of a formula, a curve fit or a program.
+//!
+//! This library is what the `deepigen` command is made of. It can also optimize a closure:
+//!
+//! ```
+//! use deepigen::search::Settings;
+//!
+//! let himmelblau = |p: &[f64]| (p[0] * p[0] + p[1] - 11.0).powi(2) + (p[0] + p[1] * p[1] - 7.0).powi(2);
+//! let outcome = deepigen::minimize(himmelblau, &[(-6.0, 6.0), (-6.0, 6.0)], &Settings::default())?;
+//!
+//! let minima: Vec<_> = outcome.optima.iter().filter(|optimum| optimum.best).collect();
+//! assert_eq!(minima.len(), 4);
+//! assert!(minima.iter().all(|minimum| minimum.value < 1e-12));
+//! # Ok::<(), deepigen::Error>(())
+//! ```
+//!
+//! For constraints, gradients or discrete variables, build a [`problem::Problem`], implement
+//! [`problem::Objective`] and call [`search::run`]. A [`config::Document`] builds both from JSON.
+//! Call [`model::use_one_thread`] first thing in `main`, or the network's small steps are slow.
+
 pub mod config;
 mod error;
 pub mod formula;
@@ -13,6 +33,27 @@ pub mod text;
 mod vector;
 
 pub use error::{AtPath, Error, Result};
+
+use problem::{Domain, Goal, Problem, Range, Space, Variable};
+use search::{Outcome, Settings, Start};
+
+/// Finds the minima of `objective` within `bounds`, which holds a `(min, max)` for each variable.
+pub fn minimize(
+    mut objective: impl FnMut(&[f64]) -> f64,
+    bounds: &[(f64, f64)],
+    settings: &Settings,
+) -> Result<Outcome> {
+    let variable = |(index, &(min, max)): (usize, &(f64, f64))| {
+        let range = Range::new(min, max, false)
+            .map_err(|cause| Error::Input(format!("bounds[{index}]: {cause}")))?;
+        Ok(Variable { name: format!("x{index}"), count: None, domain: Domain::Range(range) })
+    };
+    let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
+    let problem = Problem { space, goal: Goal::Minimize, constraints: Vec::new() };
+    let mut outcome =
+        search::run(&problem, &mut objective, settings, Start::new(settings), &mut ());
+    outcome.error.take().map_or(Ok(outcome), Err)
+}
 
 pub fn knob(name: &'static str, default: f64) -> f64 {
     static K: std::sync::OnceLock<Vec<(String, f64)>> = std::sync::OnceLock::new();

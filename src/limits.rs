@@ -15,8 +15,8 @@ pub const FORMULA_TERMS: usize = 6_000_000;
 pub const FORMULA_OPERATIONS: usize = 1_000_000;
 pub const VARIABLES: usize = 10_000;
 pub const CONSTRAINTS: usize = 2_000;
-pub const DATA_BYTES: u64 = 1 << 30;
-pub const DATA_ROWS: usize = 20_000_000;
+pub const DATA_BYTES: u64 = 256 << 20;
+pub const DATA_ROWS: usize = 10_000_000;
 /// The network, its optimizer and one generation.
 pub const MODEL_BYTES: f64 = 1.5e9;
 pub const WORKERS: usize = 4_096;

@@ -26,33 +26,82 @@ pub fn niching(options: &Options) {
     formulas::cost_table(known, true, options);
     println!();
 
-    let smooth: &[Part] =
-        &[(griewank, 1.0, 1.0), (weierstrass, 8.0, 1.0), (sphere, 0.2, 1.0), (rastrigin, 1.0, 1.0)];
-    let rough: &[Part] =
-        &[(rippled_valley, 0.2, 1.0), (weierstrass, 1.5, 2.0), (griewank, 3.0, 2.0)];
-    let needles: &[Part] = &[
-        (rastrigin, 2.0, 1.0),
-        (rippled_valley, 2.0, 1.0),
-        (weierstrass, 0.15, 1.5),
-        (griewank, 0.05, 2.0),
+    // Each shape comes twice, with another stretch or width.
+    #[rustfmt::skip]
+    let [mixed, rough, needles]: [&[Part]; 3] = [
+        &[(griewank, 1.0, 1.0), (weierstrass, 8.0, 1.0), (sphere, 0.2, 1.0), (rastrigin, 1.0, 1.0),
+          (griewank, 0.1, 1.0), (weierstrass, 6.0, 1.0), (sphere, 0.1, 1.0), (rastrigin, 0.8, 1.0)],
+        &[(rippled_valley, 0.3, 1.0), (weierstrass, 2.2, 2.0), (griewank, 3.0, 2.0),
+          (rippled_valley, 0.15, 1.0), (weierstrass, 1.2, 1.8), (griewank, 4.0, 1.8)],
+        &[(rastrigin, 3.0, 1.0), (rippled_valley, 3.0, 1.0), (weierstrass, 0.15, 1.0), (griewank, 0.08, 2.0),
+          (rastrigin, 1.2, 1.1), (rippled_valley, 1.2, 1.1), (weierstrass, 0.25, 2.0), (griewank, 0.03, 2.0)],
     ];
-    heading(&["composition", "peak ratio", "F1", "share found, by shape", "µs per evaluation"]);
+    heading(&["composition", "peak ratio", "F1", "share found, by part", "µs per evaluation"]);
     let families = [
-        ("mixed", smooth, &[2][..]),
+        ("mixed", mixed, &[2][..]),
         ("rough", rough, &[2, 3, 5, 10]),
         ("needles", needles, &[3, 5, 10, 20]),
     ];
-    for (family, shapes, n) in
+    for (family, parts, n) in
         families.into_iter().flat_map(|(a, b, sizes)| sizes.iter().map(move |&n| (a, b, n)))
     {
-        let (name, parts) = (format!("{family} {n}"), shapes.repeat(2));
+        let name = format!("{family} {n}");
         if !options.wants(&name) {
             continue;
         }
         let runs = options.repeat(6, |seed| {
-            let landscape = Composition::new(&parts, n, seed);
+            let landscape = Composition::new(parts, n, seed);
+            if deepigen::knob("DBG", 0.0) > 0.0 {
+                for o in landscape.origins() {
+                    eprintln!(
+                        "origin {:?}",
+                        o.iter().take(4).map(|x| (*x * 10.0) as i32).collect::<Vec<_>>()
+                    );
+                }
+            }
             let budget = if n == 2 { 200_000 } else { 400_000 };
-            let outcome = search(n, budget, seed, |x| landscape.value(x), &mut (), options);
+            let mut seen = vec![(f64::MAX, 0.0f64, 0, 0); parts.len()]; //DBG
+            let dbg = deepigen::knob("DB2", 0.0) > 0.0; //DBG
+            let outcome = search(
+                n,
+                budget,
+                seed,
+                |x| {
+                    let v = landscape.value(x);
+                    if dbg {
+                        for (o, s) in landscape.origins().zip(&mut seen) {
+                            let d = o.iter().zip(x).map(|(a, b)| (a - b) * (a - b)).sum::<f64>()
+                                / n as f64;
+                            if d < 1.5 {
+                                s.2 += 1;
+                                if d < 0.1 {
+                                    s.3 += 1;
+                                }
+                                if v < s.0 {
+                                    s.0 = v;
+                                    s.1 = d.sqrt();
+                                }
+                            }
+                        }
+                    }
+                    v
+                },
+                &mut (),
+                options,
+            );
+            if dbg {
+                eprintln!(
+                    "{}",
+                    seen.iter()
+                        .map(|s| if s.2 == 0 {
+                            "-".into()
+                        } else {
+                            format!("{:.0e}@{:.2} {}k/{}k", s.0, s.1, s.2 / 1000, s.3 / 1000)
+                        })
+                        .map(|s: String| format!("{s:22}"))
+                        .collect::<String>()
+                );
+            } //DBG
             let holds = |origin: &[f64]| {
                 let near =
                     |point: &[f64]| point.iter().zip(origin).all(|(a, b)| (a - b).abs() < 0.1);
@@ -71,10 +120,8 @@ pub fn niching(options: &Options) {
         let mean = |figure: &dyn Fn(&(Vec<f64>, f64, f64)) -> f64| {
             runs.iter().map(figure).sum::<f64>() / runs.len() as f64
         };
-        let by_shape: Vec<f64> = (0..shapes.len())
-            .map(|s| mean(&|run| run.0[s].midpoint(run.0[s + shapes.len()])))
-            .collect();
-        let ratio = by_shape.iter().sum::<f64>() / shapes.len() as f64;
+        let by_shape: Vec<f64> = (0..parts.len()).map(|part| mean(&|run| run.0[part])).collect();
+        let ratio = by_shape.iter().sum::<f64>() / parts.len() as f64;
         println!(
             "| {name} | {ratio:.3} | {:.3} | {by_shape:.2?} | {:.1} |",
             mean(&|run| run.1),

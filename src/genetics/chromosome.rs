@@ -3,13 +3,14 @@
 use std::ops::Range;
 
 use rand::Rng;
+use serde::{Deserialize, Serialize};
 
 const WORD: usize = u64::BITS as usize;
 /// The leading bits of a gene that an `f64` can tell apart.
 const READABLE_BITS: usize = 52;
 
 /// Bits, 64 to a word. Bits past the layout's length mean nothing.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 pub struct Chromosome(pub(super) Vec<u64>);
 
 impl Chromosome {

@@ -5,6 +5,7 @@ use std::cell::RefCell;
 use candle_core::backprop::GradStore;
 use candle_core::{CpuStorage, InplaceOp2, Layout, Result, Var, bail};
 use multiversion::multiversion;
+use serde::{Deserialize, Serialize};
 
 use super::fused::floats;
 
@@ -20,7 +21,32 @@ pub struct Parameter {
     steps: i32,
 }
 
+/// A parameter as plain numbers.
+#[derive(Deserialize, Serialize)]
+pub struct Trained {
+    weights: Vec<f32>,
+    moments: [Vec<f32>; 2],
+    steps: i32,
+}
+
 impl Parameter {
+    pub fn take_state(&mut self) -> Result<Trained> {
+        Ok(Trained {
+            weights: self.var.flatten_all()?.to_vec1()?,
+            moments: self.moments.take(),
+            steps: self.steps,
+        })
+    }
+
+    pub fn restore(&mut self, Trained { weights, moments, steps }: Trained) -> Result<()> {
+        *self = Self {
+            var: Var::from_vec(weights, self.var.shape(), self.var.device())?,
+            moments: moments.into(),
+            steps,
+        };
+        Ok(())
+    }
+
     pub fn new(var: Var) -> Self {
         Self { var, moments: RefCell::default(), steps: 0 }
     }

@@ -12,10 +12,11 @@ use std::ffi::OsString;
 use std::sync::{Arc, OnceLock};
 
 use candle_core::{DType, Device, Shape, Tensor, Var};
+use candle_nn::{Linear, Module};
 use rand::RngExt;
 
 pub use activation::Activation;
-pub use adam::BETAS;
+pub use adam::{BETAS, Trained};
 pub use decoder::{Decoder, Feature};
 pub use loss::{Cloud, Loss, NICHE_RADIUS, Pull};
 
@@ -81,6 +82,10 @@ pub struct Expressions {
 /// The attention of a past forward pass, without its graph.
 pub struct Attention(Tensor, Arc<Decoder>);
 
+fn linear(weights: &Parameter, input: &Tensor) -> candle_core::Result<Tensor> {
+    Linear::new(weights.var.as_tensor().clone(), None).forward(input)
+}
+
 impl Network {
     pub fn new(blueprint: Blueprint, rng: &mut impl RngExt) -> Result<Self> {
         let Blueprint { bits, hidden, key_dim, embed, decoder, consensus, .. } = blueprint;
@@ -101,11 +106,11 @@ impl Network {
         decoding.extend(draw(decoder.heads * decoder.variables, blueprint.offset_spread));
         decoding.resize(decoder.biases() + features, 1.0);
         let values =
-            embed.then(|| parameter(vec![0.0; width * features], (width, features).into()));
+            embed.then(|| parameter(vec![0.0; width * features], (features, width).into()));
         Ok(Self {
             bits,
             fold,
-            trunk: parameter(trunk, (bits + 1, hidden).into())?,
+            trunk: parameter(trunk, (hidden, bits + 1).into())?,
             queries_and_keys: parameter(queries_and_keys, fold.shape().as_slice().into())?,
             values: values.transpose()?,
             decoding: parameter(decoding, (decoder.biases() + features).into())?,
@@ -118,12 +123,11 @@ impl Network {
     pub fn express(&self, signs: Vec<f32>, plain: Vec<f32>) -> Result<Expressions> {
         let (rows, width) = (signs.len() / (self.bits + 1), self.fold.width);
         let signs = Tensor::from_vec(signs, (rows, self.bits + 1), &Device::Cpu)?;
-        let hidden =
-            signs.matmul(&self.trunk.var)?.apply_op1(Fused(Hidden { units: width - 1 }))?;
+        let hidden = linear(&self.trunk, &signs)?.apply_op1(Fused(Hidden { units: width - 1 }))?;
         let folded = self.queries_and_keys.var.apply_op1(Fused(self.fold))?;
         let scores = hidden.apply_op1(Fused(Pairs { width }))?.matmul(&folded)?;
         let corrections = match &self.values {
-            Some(values) => hidden.matmul(&values.var)?,
+            Some(values) => linear(values, &hidden)?,
             None => Tensor::zeros(plain.len(), DType::F32, &Device::Cpu)?,
         };
         let express = Fused(Express { decoder: self.decoder.clone(), plain });
@@ -144,6 +148,24 @@ impl Network {
         let consensus = (self.decoder.variables, rates.consensus);
         let offsets = (self.decoder.biases(), rates.offsets);
         Ok(self.decoding.step(&gradients, &[consensus, offsets, nets])?)
+    }
+
+    fn parameters(&mut self) -> impl Iterator<Item = &mut Parameter> {
+        [&mut self.trunk, &mut self.queries_and_keys, &mut self.decoding]
+            .into_iter()
+            .chain(&mut self.values)
+    }
+
+    pub fn into_state(mut self) -> Result<Vec<Trained>> {
+        Ok(self.parameters().map(Parameter::take_state).collect::<Result<_, _>>()?)
+    }
+
+    /// Takes on the state of a network of the same blueprint.
+    pub fn restore(&mut self, state: Vec<Trained>) -> Result<()> {
+        Ok(self
+            .parameters()
+            .zip(state)
+            .try_for_each(|(parameter, state)| parameter.restore(state))?)
     }
 
     /// The trunk, net^Q with net^K, the decoder's vector, and net^v if there is one: for checking

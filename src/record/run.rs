@@ -41,7 +41,9 @@ struct Recorder<'a> {
     log: convergence::Log,
     /// For an objective that keeps none of its own.
     journal: Option<Journal<'a>>,
+    /// The run's age, and the time, at the last heartbeat.
     seconds: f64,
+    now: Instant,
     next_flush: Instant,
     next_checkpoint: Instant,
 }
@@ -73,23 +75,24 @@ impl Observer for Recorder<'_> {
     }
 
     fn heartbeat(&mut self, now: &Progress) -> Result<bool> {
-        self.seconds = now.seconds;
-        if Instant::now() >= self.next_flush {
+        (self.seconds, self.now) = (now.seconds, Instant::now());
+        if self.now >= self.next_flush {
             self.flush()?;
         }
         Ok(self.watcher.heartbeat(now))
     }
 
-    fn resting(&mut self, state: &dyn Fn() -> Vec<u8>) -> Result<()> {
+    fn wants_checkpoint(&self) -> bool {
+        self.now >= self.next_checkpoint
+    }
+
+    fn checkpoint(&mut self, state: &dyn Fn() -> Vec<u8>) -> Result<()> {
         let started = Instant::now();
-        if started >= self.next_checkpoint {
-            self.flush()?;
-            write_atomically(&self.folder.file(CHECKPOINT), |file| {
-                file.write_all(&[CHECKPOINT_TAG, &state()].concat())
-            })?;
-            // Saving takes at most a thirtieth of the time.
-            self.next_checkpoint = Instant::now() + CHECKPOINT_PAUSE.max(30 * started.elapsed());
-        }
+        self.flush()?;
+        let bytes = [CHECKPOINT_TAG, &state()].concat();
+        write_atomically(&self.folder.file(CHECKPOINT), |file| file.write_all(&bytes))?;
+        // Saving takes at most a fiftieth of the time.
+        self.next_checkpoint = Instant::now() + CHECKPOINT_PAUSE.max(50 * started.elapsed());
         Ok(())
     }
 }
@@ -155,6 +158,7 @@ fn search(
         log: convergence::Log::open(folder.path(), start.generations())?,
         journal: keeps_journal.then(open_journal).transpose()?,
         seconds: 0.0,
+        now: Instant::now(),
         next_flush: Instant::now() + FLUSH_PAUSE,
         next_checkpoint: Instant::now() + CHECKPOINT_PAUSE,
     };

@@ -1,5 +1,6 @@
 //! The optima found so far, by rank and by place.
 
+use std::cell::Cell;
 use std::rc::Rc;
 
 use kdtree::KdTree;
@@ -31,11 +32,24 @@ pub struct Optimum {
     pub radius: f64,
     /// The inverse of a typical curvature here, if known: a first step size for similar basins.
     pub softness: Option<f64>,
+    /// What each constraint costs here: its Lagrange multiplier, if known.
+    pub prices: Vec<f64>,
+    /// At most how interesting it is as a place to scout from.
+    pub interest: Cell<f64>,
 }
 
 impl Optimum {
     pub fn at(sample: Rc<Sample>, finish: Finish) -> Self {
-        Self { finish, level: sample.score, error: 0.0, radius: 0.0, softness: None, sample }
+        Self {
+            finish,
+            level: sample.score,
+            error: 0.0,
+            radius: 0.0,
+            softness: None,
+            prices: Vec::new(),
+            interest: f64::INFINITY.into(),
+            sample,
+        }
     }
 
     pub fn position(&self) -> &[f64] {
@@ -145,11 +159,18 @@ impl Archive {
         }
     }
 
-    /// Forgets all but the best `count`.
-    pub fn truncate(&mut self, count: usize) {
-        while let Some(&(_, id)) = self.ranking.last().filter(|_| self.len() > count) {
-            self.remove(id);
-        }
+    /// The nearest of the leading entries that `accept` takes, and its distance.
+    pub fn nearest_of_best(
+        &self,
+        position: &[f64],
+        accept: impl Fn(&Optimum) -> bool,
+    ) -> Option<(Rc<Optimum>, f64)> {
+        const LEADING: usize = 32;
+        let leading = self.ranked().take(LEADING).filter(|(_, optimum)| accept(optimum));
+        let gaps =
+            leading.map(|(_, optimum)| (optimum, squared_distance(optimum.position(), position)));
+        gaps.min_by(|a, b| a.1.total_cmp(&b.1))
+            .map(|(optimum, square)| (optimum.clone(), square.sqrt()))
     }
 
     /// The nearest entry that `accept` takes, and its distance. Among equally near ones the oldest

@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use rand::RngExt;
 use rand::seq::SliceRandom;
+use serde::{Deserialize, Serialize};
 
 use super::Mode;
 use super::log::{Expressed, Progress};
@@ -11,7 +12,7 @@ use super::probe::Probe;
 use super::recipe::{Frame, Recipe};
 use crate::Result;
 use crate::genetics::{Chromosome, Layout};
-use crate::model::{Blueprint, Cloud, Decoder, Expressions, Feature, Network, Rates};
+use crate::model::{Blueprint, Cloud, Decoder, Expressions, Feature, Network, Rates, Trained};
 use crate::problem::{Sample, Score};
 use crate::vector::{add_scaled, dot, mean};
 
@@ -23,6 +24,14 @@ pub struct Epoch<'a> {
     network: Option<Network>,
     features: Vec<Feature>,
     number: u64,
+    generation: usize,
+}
+
+/// All of an epoch that its recipe does not say.
+#[derive(Deserialize, Serialize)]
+pub struct Paused {
+    chromosomes: Vec<Chromosome>,
+    network: Vec<Trained>,
     generation: usize,
 }
 
@@ -145,6 +154,25 @@ impl<'a> Epoch<'a> {
         Ok(epoch)
     }
 
+    pub fn pause(self) -> Result<Paused> {
+        let network = self.network.map(Network::into_state).transpose()?.unwrap_or_default();
+        Ok(Paused { chromosomes: self.chromosomes, network, generation: self.generation })
+    }
+
+    /// Goes on with the latest epoch, as if it had never paused.
+    pub fn resume(probe: Probe<'a>, recipe: Recipe, paused: Paused) -> Result<Self> {
+        let rng = probe.rng().clone();
+        probe.shared.log.borrow_mut().epochs -= 1;
+        let mut epoch = Self::new(probe, recipe, vec![0.0; probe.axes()])?;
+        *probe.rng() = rng;
+        epoch.network.as_mut().map_or(Ok(()), |network| network.restore(paused.network))?;
+        Ok(Self { chromosomes: paused.chromosomes, generation: paused.generation, ..epoch })
+    }
+
+    pub fn is_over(&self) -> bool {
+        self.generation == self.recipe.generations
+    }
+
     /// The position of a point of the unit cube.
     pub fn position(&self, point: &[f64]) -> Vec<f64> {
         match &self.recipe.frame {
@@ -189,11 +217,10 @@ impl<'a> Epoch<'a> {
 
     /// Runs the next generation, if the recipe has one more.
     pub async fn next(&mut self) -> Result<Option<Generation>> {
-        if self.generation == self.recipe.generations {
+        if self.is_over() {
             return Ok(None);
         }
         self.generation += 1;
-        let goes_on = self.generation < self.recipe.generations;
         let (raw, pass) = self.express()?;
         let (points, turns): (Vec<f64>, Vec<f64>) = match self.recipe.frame {
             Frame::Whole => raw.into_iter().map(fold_into_cube).unzip(),
@@ -216,7 +243,7 @@ impl<'a> Epoch<'a> {
         let diffuses = cloud.heads > 1 && self.probe.rng().random_bool(self.recipe.diffusion_rate);
         let head_spread = cloud.head_spread(pull.as_mut().filter(|_| diffuses));
         self.report(&generation, pull.as_ref().map(|pull| pull.loss), head_spread);
-        if goes_on {
+        if !self.is_over() {
             let rates = self.rates();
             if let (Some(network), Some(pass), Some(pull)) = (&mut self.network, &pass, pull) {
                 let unfolded =
@@ -236,9 +263,9 @@ impl<'a> Epoch<'a> {
     fn rates(&self) -> Rates {
         let Recipe { rates, annealed, generations, .. } = self.recipe;
         let left = 1.0 - (self.generation - 1) as f32 / generations as f32;
-        let decay = if annealed { left * left } else { 1.0 };
-        let nets =
-            rates.nets * if annealed { left.powf(crate::knob("ND", 0.0) as f32) } else { 1.0 };
+        let decay = if annealed { left.powf(crate::knob("DP", 2.5) as f32) } else { 1.0 };
+        let nets = rates.nets
+            * if annealed { (1.0 - left).powf(crate::knob("ND", 0.7) as f32) } else { 1.0 };
         Rates { nets, consensus: rates.consensus * decay, offsets: rates.offsets * decay }
     }
 

@@ -35,6 +35,8 @@ pub struct Tally {
     pub success_at: Option<u64>,
     /// Requests answered from memory.
     pub repeats: u64,
+    /// The least and the greatest value of each constraint.
+    pub constraint_extremes: Vec<(f64, f64)>,
     /// By the bits of the point.
     remembered: FxHashMap<Box<[u64]>, Rc<Sample>>,
 }
@@ -194,6 +196,11 @@ impl<'a> Gate<'a> {
         counts.evaluations += 1;
         counts.gradient_evaluations += u64::from(derivatives);
         counts.failed_evaluations += u64::from(!sample.score.is_defined());
+        let extremes = &mut self.tally.constraint_extremes;
+        extremes.resize(self.problem.constraints.len(), (0.0, 0.0));
+        for ((least, most), &c) in extremes.iter_mut().zip(&sample.constraints) {
+            (*least, *most) = (least.min(c), most.max(c));
+        }
         if sample.score < self.best_score() {
             self.tally.best = Some(sample.clone());
             if self.reaches(self.settings.success) {

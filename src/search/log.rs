@@ -50,8 +50,12 @@ pub trait Observer {
         Ok(true)
     }
 
-    /// Called between epochs. `state` makes the bytes from which the run can go on.
-    fn resting(&mut self, _state: &dyn Fn() -> Vec<u8>) -> Result<()> {
+    fn wants_checkpoint(&self) -> bool {
+        false
+    }
+
+    /// Called soon after one is wanted. `state` makes the bytes from which the run can go on.
+    fn checkpoint(&mut self, _state: &dyn Fn() -> Vec<u8>) -> Result<()> {
         Ok(())
     }
 }

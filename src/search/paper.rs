@@ -3,12 +3,14 @@
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use serde::{Deserialize, Serialize};
+
 use super::archive::{Finish, Optimum};
-use super::epoch::Epoch;
+use super::epoch::{Epoch, Paused};
 use super::log::Expressed;
 use super::probe::{Probe, Shared, Task};
 use super::recipe::Recipe;
-use super::{Next, Plan, Settings, Stop};
+use super::{Next, Settings, Stop};
 use crate::Result;
 use crate::model::{Loss, NICHE_RADIUS, Rates};
 use crate::problem::{Derivatives, Sample, Traits};
@@ -26,33 +28,58 @@ pub fn recipe(settings: &Settings, traits: Traits, axes: usize) -> Recipe {
             Rates { nets: k("PN", 0.003), consensus: k("PC", 0.02), offsets: k("PO", 0.0) };
         recipe.annealed = k("PA", 0.0) > 0.0;
     } else {
+        recipe.score_spread = k("TSS", 1.2);
         recipe.rates =
-            Rates { nets: k("TN", 0.007), consensus: k("TC", 0.05), offsets: k("TO", 0.05) };
+            Rates { nets: k("TN", 0.02), consensus: k("TC", 0.08), offsets: k("TO", 0.06) };
     }
     recipe
 }
 
-#[derive(Default)]
+#[derive(Default, Deserialize, Serialize)]
 pub struct Paper {
-    started: Cell<bool>,
-    effort: Cell<f64>,
+    /// The epoch, while it pauses for a checkpoint.
+    paused: RefCell<Option<Paused>>,
+    finished: Cell<bool>,
     optima: RefCell<Vec<Optimum>>,
 }
 
 impl Paper {
+    pub fn next<'a>(&'a self, probe: Probe<'a>) -> Next<'a> {
+        if self.finished.get() {
+            Next::Stop(Stop::Generations)
+        } else {
+            Next::Task(Task::new(self.run(probe)))
+        }
+    }
+
+    pub fn optima(&self) -> Vec<Optimum> {
+        self.optima.take()
+    }
+
     async fn run<'a>(&self, probe: Probe<'a>) -> Result<Vec<Task<'a>>> {
-        let Shared { settings, traits, gate, log, .. } = probe.shared;
-        probe.score_points(&settings.start_points).await;
+        let Shared { settings, traits, gate, log, checkpoint_due, .. } = probe.shared;
         let recipe = recipe(settings, *traits, probe.axes());
-        let mut epoch = Epoch::scattered(probe, recipe, settings.start_region.as_deref())?;
+        let mut epoch = match self.paused.take() {
+            Some(paused) => Epoch::resume(probe, recipe, paused)?,
+            None => {
+                probe.score_points(&settings.start_points).await;
+                Epoch::scattered(probe, recipe, settings.start_region.as_deref())?
+            }
+        };
         while let Some(generation) = epoch.next().await? {
             let best = gate.borrow().tally.best.clone();
             self.optima.replace(champions(&generation.expressed, best));
             log.borrow_mut().optima = self.optima.borrow().len();
-            if gate.borrow().is_exhausted() {
+            if checkpoint_due.get() && !epoch.is_over() {
+                self.paused.replace(Some(epoch.pause()?));
+                return Ok(Vec::new());
+            } else if gate.borrow().is_exhausted() {
                 break;
             }
         }
+        // Without a checkpoint at the very end, a resumed run still has a last generation to show.
+        checkpoint_due.set(false);
+        self.finished.set(true);
         Ok(Vec::new())
     }
 }
@@ -84,22 +111,4 @@ fn champions(expressed: &Expressed, best: Option<Rc<Sample>>) -> Vec<Optimum> {
         }
     }
     kept
-}
-
-impl Plan for Paper {
-    fn next<'a>(&'a self, shared: &'a Shared<'a>, idle: bool) -> Next<'a> {
-        if !self.started.replace(true) {
-            Next::Task(Task::new(self.run(Probe { shared, effort: &self.effort })))
-        } else if !idle {
-            Next::Wait
-        } else if shared.gate.borrow().is_exhausted() {
-            Next::Stop(Stop::Exhausted)
-        } else {
-            Next::Stop(Stop::Generations)
-        }
-    }
-
-    fn optima(&self) -> Vec<Optimum> {
-        self.optima.take()
-    }
 }

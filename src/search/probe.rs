@@ -47,6 +47,8 @@ pub struct Shared<'a> {
     pub gate: RefCell<Gate<'a>>,
     pub rng: RefCell<ChaCha8Rng>,
     pub log: RefCell<Log>,
+    /// Asks a long task to end where the run can be saved.
+    pub checkpoint_due: Cell<bool>,
 }
 
 /// A task's handle on the run, with the account to which its requests are charged.

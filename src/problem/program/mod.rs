@@ -17,7 +17,7 @@ pub use workers::{Failure, Finished, Workers};
 use super::{Derivatives, Space, Traits};
 use crate::limits;
 
-/// Points asked for at once unless `batch` says otherwise.
+/// Points asked for at once in a young run, unless `batch` says otherwise.
 const DEFAULT_BATCH: usize = 6;
 
 /// A program that scores one point. No shell is involved.

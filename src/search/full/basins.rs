@@ -38,6 +38,21 @@ impl Explorer<'_> {
 
     /// Archives a refined point, unless its basin is there already with a better one.
     pub async fn shelve(self, found: Option<Optimum>) {
+        if crate::knob("DBG", 0.0) > 0.0 {
+            eprintln!(
+                "{:?} n={} {:?}",
+                self.kind,
+                self.probe.shared.gate.borrow().tally.counts.evaluations,
+                found.as_ref().map(|f| (
+                    f.finish,
+                    f.level.value,
+                    f.sample.score.violation,
+                    f.radius,
+                    f.error,
+                    f.position().iter().take(4).map(|x| (*x * 100.0) as i32).collect::<Vec<_>>()
+                ))
+            );
+        }
         let Some(found) = found.filter(|found| found.level.is_defined()) else { return };
         let mut twin = self.at_same_place(&found);
         if twin.is_none() && found.is_converged() {
@@ -132,7 +147,8 @@ impl Explorer<'_> {
         let reach = (0.2 * gap).min(0.01);
         let aside =
             self.probe.score(between(found.position(), peer.position(), reach / gap), false).await;
-        let brief = Brief { reach, softness: None, bar: f64::INFINITY, archive: None };
+        let brief =
+            Brief { reach, softness: None, bar: f64::INFINITY, shuns_best: false, archive: None };
         let end = refine(self.probe, &aside, brief).await;
         let stays = end.is_some_and(|end| {
             let moved = crate::vector::distance(end.position(), found.position());

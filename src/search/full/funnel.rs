@@ -7,16 +7,16 @@ use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::Explorer;
+use super::scouting::Site;
 use crate::genetics::{Breeding, Layout};
 use crate::model::{Activation, Loss, Rates};
 use crate::problem::{Derivatives, Sample, Score};
 use crate::search::Mode;
-use crate::search::archive::Optimum;
 use crate::search::epoch::Epoch;
 use crate::search::probe::Task;
 use crate::search::recipe::{Frame, Recipe};
 use crate::search::refine::{self, refine, refine_rough};
-use crate::vector::{add_scaled, between, distance};
+use crate::vector::{add_scaled, between};
 use crate::{Result, knob};
 
 /// What earlier funnels have learned.
@@ -26,9 +26,6 @@ pub struct Funnels {
     deepened: i32,
     /// A trained consensus that the next funnel goes on averaging.
     chain: Option<Chain>,
-    /// Where recent scouts set out and arrived.
-    scouted: Vec<[Vec<f64>; 2]>,
-    scouts: usize,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -98,58 +95,38 @@ impl<'a> Explorer<'a> {
     }
 
     pub async fn scout(self) -> Result<Vec<Task<'a>>> {
-        const REMEMBERED: usize = 200;
-        let Some((anchor, isolation, visits)) = self.isolated_optimum() else {
-            return self.survey().await;
+        let site = {
+            let archive = self.full.archive.borrow();
+            self.full
+                .scouting
+                .borrow()
+                .choose(&archive, archive.tied(self.probe.shared.settings.ties))
         };
+        let Some(Site { anchor, isolation, returns }) = site else { return self.survey().await };
+        // Until it is back, another scout should not take the same site.
+        anchor.interest.update(|interest| interest / 2.0);
         let per_axis = isolation / (self.probe.axes() as f64).sqrt();
-        let spread = (per_axis * self.log_uniform(knob("CL", 0.1), knob("CH", 0.4))).min(0.2);
-        let size = knob("CS", 1.0)
-            * knob("CV", 1.5).powi(visits.min(12) as i32)
-            * (1.0 + self.full.funnels.borrow().scouts as f64).powf(knob("CP", 0.2));
+        // A site that scouts keep coming back to is tried with more points, and at finer scales.
+        let finest = 1.0 / (knob("CH", 2.0) * (1.0 + returns as f64).powf(knob("CF", 1.0)));
+        let spread =
+            (per_axis * knob("CL", 0.3) * self.log_uniform(finest, knob("CH", 2.0))).min(0.2);
+        let size = knob("CS", 1.0) * (1.0 + returns as f64).powf(knob("CV", 1.0));
         let launch = Launch { centre: anchor.position().to_vec(), spread, size };
+        if knob("DBG", 0.0) > 0.0 {
+            eprintln!(
+                "  scout from {:.3e} {:?} iso {isolation:.2} visits {returns} spread {spread:.3} size {size:.1} n={}",
+                anchor.level.value,
+                anchor.position().iter().take(4).map(|x| (*x * 100.0) as i32).collect::<Vec<_>>(),
+                self.probe.shared.gate.borrow().tally.counts.evaluations
+            );
+        }
         let (centre, _) = self.travel(&launch, false).await?;
-        let end = self.land(Launch { centre: centre.clone(), ..launch }).await;
-        let funnels = &mut *self.full.funnels.borrow_mut();
-        funnels.scouts += 1;
-        if funnels.scouted.len() == REMEMBERED {
-            funnels.scouted.remove(0);
-        }
-        funnels
-            .scouted
-            .push([anchor.position().to_vec(), end.map_or(centre, |end| end.1.position.clone())]);
+        let end = self.land(Launch { centre, ..launch }).await;
+        self.full
+            .scouting
+            .borrow_mut()
+            .record(anchor.position(), end.as_ref().map(|end| &*end.1.position));
         Ok(Vec::new())
-    }
-
-    /// A lesser optimum that is good, far from any better one and little scouted; that distance;
-    /// and its visits. Such optima lie on the way from any optimum to ever better neighbours.
-    fn isolated_optimum(self) -> Option<(Rc<Optimum>, f64, usize)> {
-        const WALKS: usize = 12;
-        let (archive, funnels) = (self.full.archive.borrow(), self.full.funnels.borrow());
-        let best = archive.best()?;
-        let mut choice = (0.0, None);
-        let mut seen = Vec::new();
-        for _ in 0..WALKS {
-            let rank = self.probe.rng().random_range(0..archive.len());
-            let (mut id, mut here) = archive.get(rank).map(|(id, here)| (id, here.clone()))?;
-            while !seen.contains(&id) && !here.ties(best, self.probe.shared.settings.ties) {
-                seen.push(id);
-                let better = archive.nearest(here.position(), |other| other.level < here.level);
-                let Some((next_id, next, isolation)) = better else { break };
-                let near = |place: &Vec<f64>| {
-                    distance(place, here.position()) < knob("CN", 0.5) * isolation
-                };
-                let visits = funnels.scouted.iter().filter(|trip| trip.iter().any(near)).count();
-                let standing = 1.0 - archive.rank(here.level) as f64 / archive.len() as f64;
-                let promise = isolation.powf(knob("CI", 1.0)) * standing.powf(knob("CQ", 1.0))
-                    / (1.0 + visits as f64).powf(knob("CW", 1.0));
-                if promise > choice.0 {
-                    choice = (promise, Some((here, isolation, visits)));
-                }
-                (id, here) = (next_id, next);
-            }
-        }
-        choice.1
     }
 
     /// Runs the epoch. Returns where the cloud went, and how many expressions' gradients say so.

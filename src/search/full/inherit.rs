@@ -8,13 +8,13 @@ use super::Explorer;
 use crate::Result;
 use crate::genetics::{Breeding, Chromosome};
 use crate::knob;
-use crate::problem::Sample;
+use crate::problem::{Sample, Score};
 use crate::search::Wanted;
 use crate::search::archive::Optimum;
 use crate::search::epoch::Epoch;
 use crate::search::probe::Task;
 use crate::search::recipe::Recipe;
-use crate::search::refine::Brief;
+use crate::search::refine::{Brief, Warp};
 
 impl<'a> Explorer<'a> {
     pub async fn inherit(self) -> Result<Vec<Task<'a>>> {
@@ -37,12 +37,14 @@ impl<'a> Explorer<'a> {
             breeding,
             ..standard
         };
-        let size = (parents.len() / 2).clamp(knob("IS", 6.0) as usize, 64);
+        let size = (2 * parents.len())
+            .clamp(knob("IS", 24.0) as usize, 128)
+            .min(knob("IA", 6.0) as usize * axes.max(parents.len() / 4));
         let mut epoch = Epoch::new(self.probe, recipe.sized(settings, size), vec![0.5; axes])?;
         epoch.chromosomes = self.children(&epoch, &parents);
 
-        let (mut samples, _) = self.best_expressions(&mut epoch).await?;
-        samples.truncate(size);
+        let (samples, _) = self.best_expressions(&mut epoch).await?;
+        let samples = self.most_promising(samples, &parents);
         let softness = parents[0].softness;
         let refine = |sample: Rc<Sample>| {
             Task::simple(async move {
@@ -57,6 +59,42 @@ impl<'a> Explorer<'a> {
             })
         };
         Ok(samples.into_iter().map(refine).collect())
+    }
+
+    /// The few children worth refining, and any that already rival their parents. A child that breaks
+    /// or clears a constraint is charged or credited at the best parent's prices.
+    fn most_promising(self, children: Vec<Rc<Sample>>, parents: &[Rc<Optimum>]) -> Vec<Rc<Sample>> {
+        let (warp, prices) = (Warp::new(self.probe), &parents[0].prices);
+        let outlook = |child: &Sample| {
+            let mut score =
+                if prices.is_empty() { child.score } else { Score::feasible(child.score.value) };
+            for (index, (&price, kind)) in
+                prices.iter().zip(&self.probe.shared.problem.constraints).enumerate()
+            {
+                let c = warp.value(child, index);
+                score.value += price * c * if c * price < 0.0 { knob("IK", 1.0) } else { 1.0 };
+                score.violation += if price == 0.0 { kind.violation(c) } else { 0.0 };
+            }
+            score
+        };
+        let mut ranked: Vec<_> =
+            children.into_iter().map(|child| (outlook(&child), child)).collect();
+        ranked.sort_by(|a, b| a.0.order(b.0));
+        let (weakest, typical) =
+            (parents[parents.len() - 1].level, ranked.get(ranked.len() * 3 / 4).map(|c| c.0.value));
+        let rival = Score {
+            value: weakest.value + 1e-3 * (typical.unwrap_or(weakest.value) - weakest.value).abs(),
+            ..weakest
+        };
+        let rivals = ranked.partition_point(|child| child.0 <= rival);
+        let many = self.probe.shared.settings.optima == Wanted::All
+            || parents.len() > knob("IP", 8.0) as usize;
+        let count = (knob("IN", 2.0) as usize).max(if many {
+            rivals
+        } else {
+            rivals.min(knob("IX", 4.0) as usize)
+        });
+        ranked.into_iter().take(count).map(|(_, child)| child).collect()
     }
 
     /// The best few optima, or a draw from all that are wanted if those are many.
@@ -82,7 +120,7 @@ impl<'a> Explorer<'a> {
             epoch.layout.encode(&shares.collect::<Vec<_>>())
         };
         let genomes: Vec<Chromosome> = parents.iter().map(encode).collect();
-        let costs = crate::problem::Score::costs(parents.iter().map(|parent| parent.level));
+        let costs = Score::costs(parents.iter().map(|parent| parent.level));
         let (mut children, mut places) = (Vec::new(), Vec::<Vec<f64>>::new());
         for tries_left in (0..4).rev() {
             for child in

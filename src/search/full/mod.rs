@@ -4,6 +4,8 @@ mod basins;
 mod funnel;
 mod inherit;
 mod schedule;
+mod scouting;
+mod sketch;
 mod survey;
 
 use std::cell::{Cell, RefCell};
@@ -15,10 +17,10 @@ use super::archive::{Archive, Finish, Id, Optimum};
 use super::probe::{Probe, Shared, Task};
 use super::recipe::Recipe;
 use super::refine::Brief;
-use super::{Next, Observer, Outcome, Plan, Progress, Settings, Start, Stop, StopRules, Wanted};
+use super::{Next, Stop, Wanted};
+use crate::knob;
 use crate::model::Loss;
-use crate::problem::{Derivatives, Objective, Problem};
-use crate::{Result, knob};
+use crate::problem::Derivatives;
 use schedule::{Kind, Schedule};
 
 /// How many of the best entries are finished, so that lesser optima can be listed.
@@ -32,7 +34,7 @@ pub fn recipe(axes: usize) -> Recipe {
         Recipe { heads: 2, hidden: 4, key_dim: 4, loss: Loss::Targets, ..Recipe::standard(axes) };
     recipe.breeding.elitism = 0;
     recipe.breeding.tournament_size = 2;
-    recipe.breeding.mutation_rate = knob("SM", 0.1);
+    recipe.breeding.mutation_rate = knob("SM", 0.3);
     recipe
 }
 
@@ -42,6 +44,7 @@ pub struct Full {
     archive: RefCell<Archive>,
     schedule: Schedule,
     funnels: RefCell<funnel::Funnels>,
+    scouting: RefCell<scouting::Scouting>,
     surveys: Cell<u32>,
     /// Whether a ridge of equal optima has been met.
     ridged: Cell<bool>,
@@ -70,7 +73,13 @@ impl<'a> Explorer<'a> {
             }
             _ => f64::INFINITY,
         };
-        Brief { reach, softness: None, bar, archive: Some(archive) }
+        Brief {
+            reach,
+            softness: None,
+            bar,
+            shuns_best: self.kind == Kind::Scout,
+            archive: Some(archive),
+        }
     }
 
     /// Keeps a generation's memory, and the work of telling its basins apart, in proportion.
@@ -83,14 +92,6 @@ impl<'a> Explorer<'a> {
 impl Full {
     pub fn reindex(&self) {
         self.archive.borrow_mut().reindex();
-    }
-
-    /// Goes on from the outcome of [`search_sketch`].
-    pub fn take_over(&mut self, sketch: &Outcome) {
-        let worth_finishing =
-            sketch.optima.iter().enumerate().filter(|(rank, o)| o.best || *rank < 3);
-        let points = worth_finishing.map(|(_, optimum)| optimum.point.clone()).collect();
-        self.sketched = Some((points, sketch.stop == Stop::Settled));
     }
 
     fn explorer<'a>(&'a self, shared: &'a Shared<'a>, kind: Kind) -> Explorer<'a> {
@@ -126,24 +127,23 @@ impl Full {
         let (tied, step) = (archive.tied(shared.settings.ties), Self::step_effort(shared));
         let if_known = |count: usize, share: f64| if archive.len() >= count { share } else { 0.0 };
         // Optima that tie are most likely global, so there is nothing deeper around them.
-        let deeper = if tied > 1 { 0.1 } else { 1.0 };
+        let deeper = if tied > 1 { knob("WT", 0.1) } else { 1.0 };
         let by_gradient = shared.traits.derivatives != Derivatives::None;
-        let scouts = if by_gradient { knob("WCG", 0.2) } else { knob("WC", 1.0) };
+        let scouts = if by_gradient { knob("WCG", 0.2) } else { knob("WC", 2.5) };
         self.schedule.choose(&[
             (Kind::Survey, knob("WS", 1.0), 0.0),
             (
                 Kind::Inherit,
-                if axes > 1 { if_known(2, knob("WI", 1.0)) } else { 0.0 },
+                if axes > 1 { if_known(2, knob("WI", 0.3)) } else { 0.0 },
                 knob("UI", 10.0) * step,
             ),
             (Kind::Funnel, if_known(1, knob("WF", 1.0) * deeper), knob("UF", 1000.0) / axes as f64),
             (Kind::Scout, if_known(tied + 1, scouts), knob("UC", 100.0) * step),
         ])
     }
-}
 
-impl Plan for Full {
-    fn next<'a>(&'a self, shared: &'a Shared<'a>, idle: bool) -> Next<'a> {
+    /// `idle` means that no task is running.
+    pub fn next<'a>(&'a self, shared: &'a Shared<'a>, idle: bool) -> Next<'a> {
         // Epochs overlap only to keep a program's workers busy. Others need the pause to save in.
         if !idle && !shared.traits.external {
             return Next::Wait;
@@ -185,7 +185,9 @@ impl Plan for Full {
         if shared.settings.optima == Wanted::Best {
             let mut archive = self.archive.borrow_mut();
             let tied = archive.tied(shared.settings.ties);
-            archive.truncate(tied + KEPT);
+            if archive.len() > tied + KEPT {
+                self.scouting.borrow().prune(&mut archive, tied + 5 * LISTED);
+            }
         }
         Next::Task(match self.choose(shared) {
             Kind::Inherit => Task::new(explorer(Kind::Inherit).inherit()),
@@ -195,34 +197,9 @@ impl Plan for Full {
         })
     }
 
-    fn optima(&self) -> Vec<Optimum> {
+    pub fn optima(&self) -> Vec<Optimum> {
         let archive = self.archive.borrow();
         let converged = archive.ranked().filter(|(_, optimum)| optimum.is_converged());
         converged.map(|(_, optimum)| Optimum::clone(optimum)).collect()
     }
-
-    fn save(&self) -> Option<&Full> {
-        Some(self)
-    }
-}
-
-/// Searches a cheap sketch of the objective until it settles, with at most half of each limit.
-pub fn search_sketch(
-    problem: &Problem,
-    sketch: &mut dyn Objective,
-    settings: &Settings,
-    observer: &mut dyn Observer,
-) -> Outcome {
-    /// Passes on only the heartbeat: a sketch's values are not the problem's.
-    struct Pulse<'a>(&'a mut dyn Observer);
-    impl Observer for Pulse<'_> {
-        fn heartbeat(&mut self, now: &Progress) -> Result<bool> {
-            self.0.heartbeat(&Progress { best: None, ..now.clone() })
-        }
-    }
-    let budget = settings.budget(sketch.traits(), problem.space.axes().len());
-    let (evaluations, seconds) = (budget.map(|b| b / 2), settings.stop.seconds.map(|s| s / 2.0));
-    let stop = StopRules { evaluations, seconds, target: None, settled: Some(true) };
-    let settings = Settings { stop, success: None, ..settings.clone() };
-    super::run(problem, sketch, &settings, Start::new(&settings), &mut Pulse(observer))
 }

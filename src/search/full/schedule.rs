@@ -24,6 +24,8 @@ pub struct Schedule {
     effort: [Cell<f64>; 5],
     /// By kind: its effort when it last found something.
     paid_at: [Cell<f64>; 5],
+    /// By kind: its share of the recent finds.
+    merit: [Cell<f64>; 5],
     /// The total effort when any kind last did.
     last_find: Cell<f64>,
 }
@@ -40,6 +42,9 @@ impl Schedule {
     pub fn credit(&self, kind: Kind) {
         self.paid_at[kind as usize].set(self.account(kind).get());
         self.last_find.set(self.total());
+        let fade = crate::knob("MF", 0.15);
+        self.merit.iter().for_each(|merit| merit.update(|merit| merit * (1.0 - fade)));
+        self.merit[kind as usize].update(|merit| merit + fade);
     }
 
     /// The effort that `kind` has spent since it last found something.
@@ -50,8 +55,22 @@ impl Schedule {
     /// The kind with the shortest drought for its share, counting a start-up cost. A kind that pays
     /// thus goes on until it has been as unlucky as the others.
     pub fn choose(&self, offers: &[(Kind, f64, f64)]) -> Kind {
-        let turn =
-            |&(kind, share, start_up): &(Kind, f64, f64)| (self.drought(kind) + start_up) / share;
+        // A kind's past counts for less as the wait for the next find grows.
+        let trust = crate::knob("MB", 8.0)
+            * (self.last_find.get() / self.total().max(1.0)).powf(crate::knob("MP", 1.0));
+        let turn = |&(kind, share, start_up): &(Kind, f64, f64)| {
+            (self.drought(kind) + start_up)
+                / (share
+                    * (1.0
+                        + trust
+                            * (self.merit[kind as usize].get()
+                                + if kind == Kind::Inherit {
+                                    crate::knob("MI", 0.0)
+                                } else {
+                                    0.0
+                                })
+                            .powf(crate::knob("ME", 2.0))))
+        };
         let open = offers.iter().filter(|offer| offer.1 > 0.0);
         open.min_by(|a, b| turn(a).total_cmp(&turn(b))).map_or(Kind::Survey, |offer| offer.0)
     }

@@ -1,11 +1,15 @@
 //! Weighs the value against the constraints along a descent: the exact penalty function.
 
 use super::quadratic::{Linear, Solution};
+use super::warp::Warp;
 use crate::problem::{Constraint, Sample};
+use crate::search::probe::Probe;
 use crate::vector::{dot, norm};
 
+/// Constraints here are the warped ones.
 pub struct Merit<'a> {
     kinds: &'a [Constraint],
+    pub warp: Warp,
     /// The weight of the value: 0 while the constraints conflict, so that only they count.
     value_weight: f64,
     penalties: Vec<f64>,
@@ -15,15 +19,22 @@ pub struct Merit<'a> {
 }
 
 /// The change in an output if the position moved by its own rounding error.
-fn rounding_of(sample: &Sample, output: usize) -> f64 {
-    let slopes = sample.gradient(output).unwrap_or_default().iter().zip(&sample.position);
-    f64::EPSILON * slopes.map(|(slope, z)| (slope * z).abs()).sum::<f64>()
+fn rounding_of(gradient: &[f64], position: &[f64]) -> f64 {
+    f64::EPSILON * gradient.iter().zip(position).map(|(slope, z)| (slope * z).abs()).sum::<f64>()
 }
 
 impl<'a> Merit<'a> {
-    pub fn new(kinds: &'a [Constraint]) -> Self {
-        let zeros = vec![0.0; kinds.len()];
-        Self { kinds, value_weight: 1.0, penalties: zeros.clone(), margins: zeros, caution: 1.0 }
+    pub fn new(probe: Probe<'a>) -> Self {
+        let kinds = &probe.shared.problem.constraints;
+        let (warp, zeros) = (Warp::new(probe), vec![0.0; kinds.len()]);
+        Self {
+            kinds,
+            warp,
+            value_weight: 1.0,
+            penalties: zeros.clone(),
+            margins: zeros,
+            caution: 1.0,
+        }
     }
 
     fn breach(&self, index: usize, value: f64) -> f64 {
@@ -37,17 +48,20 @@ impl<'a> Merit<'a> {
         if !sample.score.is_defined() {
             return f64::INFINITY;
         }
-        let penalty = |(index, &c)| self.penalties[index] * self.breach(index, c);
-        self.value_weight * sample.score.value
-            + sample.constraints.iter().enumerate().map(penalty).sum::<f64>()
+        let priced = self.penalties.iter().enumerate().filter(|(_, penalty)| **penalty > 0.0);
+        let penalties =
+            priced.map(|(i, penalty)| penalty * self.breach(i, self.warp.value(sample, i)));
+        self.value_weight * sample.score.value + penalties.sum::<f64>()
     }
 
     /// Changes in merit below this may be rounding alone.
-    pub fn rounding(&self, sample: &Sample) -> f64 {
-        let penalised =
-            self.penalties.iter().enumerate().map(|(i, p)| p * rounding_of(sample, 1 + i));
-        let value = f64::EPSILON * sample.score.value.abs() + rounding_of(sample, 0);
-        2.0 * (self.value_weight * value + self.caution * penalised.sum::<f64>())
+    pub fn rounding(&self, at: &Sample, constraints: &[Linear]) -> f64 {
+        let priced = self.penalties.iter().zip(constraints);
+        let penalised: f64 =
+            priced.map(|(p, row)| p * rounding_of(&row.normal, &at.position)).sum();
+        let by_position = rounding_of(at.gradient(0).unwrap_or_default(), &at.position);
+        let value = f64::EPSILON * at.score.value.abs() + by_position;
+        2.0 * (self.value_weight * value + self.caution * penalised)
     }
 
     /// Aims further inside the inequalities. Returns false once that cannot be the cure.
@@ -56,48 +70,47 @@ impl<'a> Merit<'a> {
         self.caution < 1e8
     }
 
-    fn margin(&self, sample: &Sample, index: usize) -> f64 {
-        let slopes = sample.gradient(1 + index).unwrap_or_default();
-        // A limit on a single variable can usually be met exactly, as users expect.
-        let simple = slopes.iter().filter(|&&slope| slope != 0.0).count() == 1;
-        let caution = if simple { (self.caution - 2.0).max(0.0) } else { 4.0 * self.caution };
-        match self.kinds[index] {
-            Constraint::Inequality => {
-                caution * (rounding_of(sample, 1 + index) + 1e-20 * norm(slopes))
-            }
-            Constraint::Equality { .. } => 0.0,
-        }
+    /// Each constraint's tangent, moved inward by its margin, without the `held` axes.
+    pub fn linearise(&mut self, at: &Sample, held: &[bool]) -> Vec<Linear> {
+        let row = |(index, kind): (usize, &Constraint)| {
+            let (factor, gradient) = (self.warp.slope(at, index), at.gradient(1 + index));
+            let slopes = gradient.unwrap_or_default().iter().zip(held);
+            let normal: Vec<f64> =
+                slopes.map(|(g, &held)| if held { 0.0 } else { factor * g }).collect();
+            // A limit on a single variable can usually be met exactly, as users expect.
+            let simple = normal.iter().filter(|&&slope| slope != 0.0).count() == 1;
+            let caution = if simple { (self.caution - 2.0).max(0.0) } else { 4.0 * self.caution };
+            let equality = *kind != Constraint::Inequality;
+            let blur = rounding_of(&normal, &at.position) + 1e-20 * norm(&normal);
+            self.margins[index] = if equality { 0.0 } else { caution * blur };
+            Linear { normal, value: self.warp.value(at, index) + self.margins[index], equality }
+        };
+        self.kinds.iter().enumerate().map(row).collect()
     }
 
-    pub fn linearised<'b>(
-        &self,
-        at: &Sample,
-        values: &[f64],
-        normals: &'b [Vec<f64>],
-    ) -> Vec<Linear<'b>> {
-        let row = |(index, normal): (usize, &'b Vec<f64>)| Linear {
-            normal,
-            value: values[index] + self.margin(at, index),
-            equality: self.kinds[index] != Constraint::Inequality,
+    /// The same tangents, shifted by what they missed at `trial`, which lies `step` away.
+    pub fn bend(&self, constraints: &[Linear], trial: &Sample, step: &[f64]) -> Vec<Linear> {
+        let shifted = |(index, row): (usize, &Linear)| Linear {
+            value: self.warp.value(trial, index) + self.margins[index] - dot(&row.normal, step),
+            ..row.clone()
         };
-        normals.iter().enumerate().map(row).collect()
+        constraints.iter().enumerate().map(shifted).collect()
     }
 
     /// Sets the penalties so that the step goes downhill, and returns the fall that it promises.
-    pub fn weigh(&mut self, at: &Sample, solution: &Solution) -> f64 {
-        let slope = |output| dot(at.gradient(output).unwrap_or_default(), &solution.step);
-        let was_conflicted = self.value_weight == 0.0;
+    pub fn weigh(&mut self, at: &Sample, constraints: &[Linear], solution: &Solution) -> f64 {
+        let keeps = !solution.conflicted && self.value_weight > 0.0;
         self.value_weight = if solution.conflicted { 0.0 } else { 1.0 };
-        let mut promise = -self.value_weight * slope(0);
-        for (index, multiplier) in solution.multipliers.iter().enumerate() {
+        let mut promise =
+            -self.value_weight * dot(at.gradient(0).unwrap_or_default(), &solution.step);
+        for (index, (row, multiplier)) in constraints.iter().zip(&solution.multipliers).enumerate()
+        {
             let needed = 1.5 * multiplier.abs();
-            let keeps = !solution.conflicted && !was_conflicted;
             let kept = if keeps { needed.midpoint(self.penalties[index]) } else { 0.0 };
-            (self.penalties[index], self.margins[index]) =
-                (needed.max(kept), self.margin(at, index));
-            let c = at.constraints[index];
-            promise += self.penalties[index]
-                * (self.breach(index, c) - self.breach(index, c + slope(1 + index)));
+            self.penalties[index] = needed.max(kept);
+            let now = row.value - self.margins[index];
+            let next = now + dot(&row.normal, &solution.step);
+            promise += self.penalties[index] * (self.breach(index, now) - self.breach(index, next));
         }
         promise
     }
@@ -108,7 +121,6 @@ impl<'a> Merit<'a> {
             Constraint::Inequality => sample.constraints[index].abs(),
             Constraint::Equality { tolerance } => 2.0 * tolerance,
         };
-        let priced = multipliers.iter().enumerate().map(|(index, price)| price.abs() * room(index));
-        priced.sum::<f64>() + 4.0 * self.rounding(sample)
+        multipliers.iter().enumerate().map(|(index, price)| price.abs() * room(index)).sum()
     }
 }

@@ -7,8 +7,9 @@
 use crate::vector::{add_scaled, dot, norm};
 
 /// `value + normal·d` is at most zero, or for an equality zero.
-pub struct Linear<'a> {
-    pub normal: &'a [f64],
+#[derive(Clone)]
+pub struct Linear {
+    pub normal: Vec<f64>,
     pub value: f64,
     pub equality: bool,
 }
@@ -47,14 +48,14 @@ pub fn solve(
     room: &[(f64, f64)],
 ) -> Solution {
     let free_step: Vec<f64> = apply(gradient).into_iter().map(|d| -d).collect();
-    let sizes: Vec<f64> = constraints.iter().map(|row| norm(row.normal)).collect();
+    let sizes: Vec<f64> = constraints.iter().map(|row| norm(&row.normal)).collect();
     let (mut step, mut active) = (free_step.clone(), Vec::<Active>::new());
     let mut is_active = vec![false; constraints.len() + room.len()];
     // The signed distance by which `step` breaks a constraint or bound.
     let breach = |index: usize, step: &[f64]| match constraints.get(index) {
         Some(_) if sizes[index] == 0.0 => 0.0,
         Some(row) => {
-            let distance = (row.value + dot(row.normal, step)) / sizes[index];
+            let distance = (row.value + dot(&row.normal, step)) / sizes[index];
             if row.equality { distance } else { distance.max(0.0) }
         }
         None => {
@@ -70,7 +71,7 @@ pub fn solve(
         let scale = distance.signum() / sizes.get(index).unwrap_or(&1.0);
         let mut normal = vec![0.0; room.len()];
         match constraints.get(index) {
-            Some(row) => add_scaled(&mut normal, scale, row.normal),
+            Some(row) => add_scaled(&mut normal, scale, &row.normal),
             None => normal[index - constraints.len()] = scale,
         }
         active.push(Active {

@@ -1,0 +1,58 @@
+"""What the outside benchmarks share: running the binary, and printing tables."""
+
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any, TypeVar
+
+Json = dict[str, Any]
+T = TypeVar("T")
+R = TypeVar("R")
+
+HERE = Path(__file__).resolve().parent
+CONFIGS = HERE.parents[1] / "configs"
+BINARY = os.environ.get("DEEPIGEN", "deepigen")
+
+
+@contextlib.contextmanager
+def scratch() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as folder:
+        yield Path(folder)
+
+
+def run(config: Json, out: Path, *flags: str) -> Json:
+    """Runs a config into the folder `out`, and returns the result."""
+    command = [BINARY, "run", "--config", "-", "--json", "--quiet", "--out", str(out), *flags]
+    done = subprocess.run(command, input=json.dumps(config), stdout=subprocess.PIPE, text=True, check=True)
+    result: Json = json.loads(done.stdout)
+    return result
+
+
+def box(lows: Iterable[float], highs: Iterable[float]) -> list[Json]:
+    bounds = enumerate(zip(lows, highs, strict=True), start=1)
+    return [{"name": f"b{i}", "min": float(low), "max": float(high)} for i, (low, high) in bounds]
+
+
+def ioh_objective(suite: str, problem: int, instance: int, dimension: int) -> Json:
+    words = [sys.executable, HERE / "ioh_worker.py", suite, problem, instance, dimension]
+    return {"program": {"command": [str(word) for word in words], "persistent": True}}
+
+
+def on_all_cores(job: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:
+    with ProcessPoolExecutor() as pool:
+        yield from pool.map(job, items)
+
+
+def heading(*columns: str) -> None:
+    row(*columns)
+    row(*["---"] * len(columns))
+
+
+def row(*cells: object) -> None:
+    print("| " + " | ".join(str(cell) for cell in cells) + " |", flush=True)

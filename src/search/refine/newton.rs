@@ -1,0 +1,245 @@
+//! One Newton-like step on the continuous axes: BFGS within bounds, sequential quadratic
+//! programming under constraints, and Levenberg-Marquardt on fits.
+
+use std::rc::Rc;
+
+use super::merit::Merit;
+use super::metric::Metric;
+use super::quadratic::{self, Linear, Solution};
+use super::slopes::Slopes;
+use crate::problem::{Axis, Derivatives, Sample};
+use crate::search::probe::Probe;
+use crate::vector::{add_scaled, difference, distance, dot, norm};
+
+/// A step this small, relative to the position, changes nothing that matters.
+const TOLERANCE: f64 = 1e-10;
+/// Under constraints, the share of the way to a bound that a first step toward it leaves. Bounds
+/// are where products vanish and logarithms fail, so they are reached only by insisting.
+const FIRST_RESERVE: f64 = 0.3;
+
+pub struct Newton<'a> {
+    pub probe: Probe<'a>,
+    pub slopes: Slopes<'a>,
+    pub metric: Metric,
+    pub merit: Merit<'a>,
+    /// Always with derivatives.
+    pub here: Rc<Sample>,
+    /// The longest step to try.
+    reach: f64,
+    /// Axes that this step leaves alone.
+    pub held: Vec<bool>,
+    reserves: Vec<f64>,
+}
+
+/// A proposed step.
+pub struct Proposal {
+    pub solution: Solution,
+    constraints: Vec<Linear>,
+    pub length: f64,
+    /// The fall in merit that its slope promises.
+    pub promise: f64,
+    /// The fall that rounding could hide.
+    pub rounding: f64,
+    /// Whether the reach, and not the curvature, set its length.
+    pub limited: bool,
+}
+
+fn leaves_bounds(axis: &Axis, position: f64, way: f64) -> bool {
+    (position <= axis.low && way < 0.0) || (position >= axis.high && way > 0.0)
+}
+
+impl<'a> Newton<'a> {
+    /// Returns nothing if the objective fails at `start`.
+    pub async fn start(
+        probe: Probe<'a>,
+        start: &Rc<Sample>,
+        reach: f64,
+        softness: Option<f64>,
+    ) -> Option<Self> {
+        let mut slopes = Slopes::new(probe);
+        let here = slopes.complete(start).await;
+        let metric = Metric::new((reach / norm(here.gradient(0)?)).min(softness.unwrap_or(1e150)));
+        let (held, reserves) = (Vec::new(), vec![crate::knob("RS", FIRST_RESERVE); probe.axes()]);
+        Some(Self { probe, slopes, metric, merit: Merit::new(probe), here, reach, held, reserves })
+    }
+
+    pub fn is_fit(&self) -> bool {
+        self.probe.shared.traits.derivatives == Derivatives::Curvature
+    }
+
+    /// Takes the differences again, more carefully. Returns false if there is no better way left.
+    pub async fn sharpen(&mut self, also_coarser: bool) -> bool {
+        let sharper = self.slopes.sharpen(also_coarser);
+        if sharper {
+            self.here = self.slopes.complete(&self.here).await;
+            if self.metric.is_fresh() {
+                self.metric.softness = self.metric.softness.min(self.reach / norm(self.gradient()));
+            }
+        }
+        sharper
+    }
+
+    pub fn gradient(&self) -> &[f64] {
+        self.here.gradient(0).unwrap_or_default()
+    }
+
+    fn masked(&self, mut vector: Vec<f64>) -> Vec<f64> {
+        vector.iter_mut().zip(&self.held).filter(|(_, held)| **held).for_each(|(x, _)| *x = 0.0);
+        vector
+    }
+
+    pub fn propose(&mut self) -> Proposal {
+        let here = self.here.clone();
+        let places = self.probe.space().axes().iter().zip(&here.position);
+        // Without constraints, holding the axes that press on a bound is all that bounds need.
+        let unconstrained = here.constraints.is_empty();
+        self.held = (places.clone().zip(self.gradient()))
+            .map(|((axis, &z), g)| {
+                axis.levels.is_some() || (unconstrained && leaves_bounds(axis, z, -g))
+            })
+            .collect();
+        let gradient = self.masked(self.gradient().to_vec());
+        let mut limited = false;
+        if self.is_fit() {
+            let curvature = &here.derivatives[(1 + here.constraints.len()) * gradient.len()..];
+            limited = self.metric.adopt(curvature, &gradient, &self.held, self.reach);
+        }
+        let constraints = self.merit.linearise(&here, &self.held);
+        let mut solution = if unconstrained {
+            let mut step = self.masked(self.metric.apply(&gradient));
+            for ((axis, &z), step) in places.zip(&mut step) {
+                *step = if leaves_bounds(axis, z, -*step) { 0.0 } else { -*step };
+            }
+            Solution { step, multipliers: Vec::new(), force: gradient, conflicted: false }
+        } else {
+            self.constrained_step(&constraints)
+        };
+        if !solution.step.iter().all(|d| d.is_finite()) {
+            solution.step.fill(0.0);
+        }
+        let promise = self.merit.weigh(&here, &constraints, &solution);
+        let (length, rounding) = (norm(&solution.step), self.merit.rounding(&here, &constraints));
+        limited |= length > 0.99 * self.reach;
+        Proposal { solution, constraints, length, promise, rounding, limited }
+    }
+
+    /// How far each axis may move down and up.
+    fn room(&self, at: &Sample) -> Vec<(f64, f64)> {
+        let places = self.probe.space().axes().iter().zip(&at.position).zip(&self.reserves);
+        let room =
+            |gap: f64, reserve: f64| if gap.abs() < 1e-9 { gap } else { gap * (1.0 - reserve) };
+        places
+            .map(|((axis, z), &reserve)| {
+                (room(axis.low - z, reserve), room(axis.high - z, reserve))
+            })
+            .collect()
+    }
+
+    fn constrained_step(&self, constraints: &[Linear]) -> Solution {
+        let apply = |v: &[f64]| self.masked(self.metric.apply(v));
+        quadratic::solve(
+            apply,
+            &self.masked(self.gradient().to_vec()),
+            constraints,
+            &self.room(&self.here),
+        )
+    }
+
+    pub fn is_negligible(&self, proposal: &Proposal) -> bool {
+        let floor = self.slopes.grain() + 1e-22;
+        let within = |z: f64| (TOLERANCE * z.abs().min(1.0)).max(f64::EPSILON * z.abs()) + floor;
+        proposal.solution.step.iter().zip(&self.here.position).all(|(d, &z)| d.abs() <= within(z))
+    }
+
+    /// Searches along the proposed step. Returns whether it found a better point.
+    pub async fn advance(&mut self, proposal: &Proposal) -> bool {
+        let &Proposal { ref solution, length, promise, rounding, .. } = proposal;
+        let origin = self.here.clone();
+        let along = |step: &[f64], share: f64| {
+            let mut position = origin.position.clone();
+            add_scaled(&mut position, share, step);
+            position
+        };
+        let before = self.merit.of(&origin);
+        let acceptable =
+            |merit: f64| merit < before || (promise <= rounding && merit <= before + rounding);
+        let first_share = (1.25 * self.reach / length).min(1.0);
+        let mut share = first_share;
+        // The first trial usually succeeds, so its derivatives are asked for in the same batch.
+        let mut trial = self.slopes.at(along(&solution.step, share)).await;
+        if !acceptable(self.merit.of(&trial)) && share == 1.0 && !trial.constraints.is_empty() {
+            // A curved constraint can spoil a good step (the Maratos effect): aim off for it.
+            let bent = self.merit.bend(&proposal.constraints, &trial, &solution.step);
+            let corrected = self.constrained_step(&bent).step;
+            if distance(&corrected, &solution.step) < 0.5 * length {
+                let second =
+                    self.probe.score(along(&corrected, 1.0), self.probe.has_gradients()).await;
+                trial = if acceptable(self.merit.of(&second)) { second } else { trial };
+            }
+        }
+        while !acceptable(self.merit.of(&trial)) {
+            let rise = self.merit.of(&trial) - before;
+            share *= (0.5 * share * promise / (share * promise + rise)).clamp(0.1, 0.5);
+            let size = origin.position.iter().fold(0.0, |size: f64, z| size.max(z.abs().min(1.0)));
+            let shortest = self.slopes.grain().max(TOLERANCE * size).max(1e-22);
+            if !(share * promise > rounding && share * length > shortest) {
+                return false;
+            }
+            trial = self.probe.score(along(&solution.step, share), false).await;
+        }
+        if trial.derivatives.is_empty() {
+            trial = self.slopes.complete(&trial).await;
+        }
+        if trial.derivatives.is_empty() {
+            return false;
+        }
+        let achieved = (before - self.merit.of(&trial)) / (share * promise);
+        if share < first_share {
+            self.reach = (share * length).max(0.25 * self.reach);
+        } else if achieved > 0.15 {
+            self.reach = self.reach.max(2.0 * share * length);
+        } else if self.is_fit() && promise > rounding {
+            self.reach = 0.5 * share * length;
+        }
+        self.here = trial;
+        self.learn(&origin, solution, share);
+        true
+    }
+
+    fn learn(&mut self, origin: &Sample, solution: &Solution, share: f64) {
+        if !solution.multipliers.is_empty() {
+            for (axis, (down, up)) in self.room(origin).into_iter().enumerate() {
+                let insists = share == 1.0 && [down, up].contains(&solution.step[axis]);
+                self.reserves[axis] = if insists {
+                    self.reserves[axis].powi(2)
+                } else {
+                    crate::knob("RS", FIRST_RESERVE)
+                };
+            }
+        }
+        if solution.conflicted || self.is_fit() {
+            return;
+        }
+        let s = difference(&self.here.position, &origin.position);
+        // The change in the Lagrangian's gradient.
+        let mut y = difference(self.gradient(), origin.gradient(0).unwrap_or_default());
+        for (index, &multiplier) in solution.multipliers.iter().enumerate().filter(|m| *m.1 != 0.0)
+        {
+            for (sample, sign) in [(&*self.here, 1.0), (origin, -1.0)] {
+                let weight = sign * multiplier * self.merit.warp.slope(sample, index);
+                add_scaled(&mut y, weight, sample.gradient(1 + index).unwrap_or_default());
+            }
+        }
+        y = self.masked(y);
+        // Powell's damping keeps H positive where the ground curves the wrong way.
+        let (seen, expected) = (dot(&s, &y), -share * dot(&s, &solution.force));
+        let least = if solution.multipliers.is_empty() { 0.0 } else { 0.2 * expected };
+        if seen <= least && expected > 0.0 {
+            let kept = 0.8 * expected / (expected - seen);
+            y.iter_mut()
+                .zip(&solution.force)
+                .for_each(|(y, f)| *y = kept * *y - (1.0 - kept) * share * f);
+        }
+        self.metric.learn(s, y);
+    }
+}

@@ -1,0 +1,203 @@
+//! Property tests of every reader: no input may panic. They are seeded and quick, unless
+//! `FUZZ_SECONDS` asks each to go on with further seeds for that long.
+
+use std::path::Path;
+use std::time::Instant;
+
+use deepigen::config::{Document, Job};
+use deepigen::problem::Call;
+use deepigen::problem::fit::data;
+use deepigen::problem::program::{Program, ReplyFormat};
+use deepigen::record::journal;
+use deepigen::search::{self, Start};
+use deepigen::sweep::Grid;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
+use serde_json::{Value, json};
+
+use crate::support::*;
+
+fn fuzz<T: std::fmt::Debug>(inputs: impl Strategy<Value = T>, holds: impl Fn(T)) {
+    let (start, seconds) =
+        (Instant::now(), std::env::var("FUZZ_SECONDS").map_or(0, |s| s.parse().unwrap()));
+    for seed in 0.. {
+        let config = Config {
+            cases: 300,
+            rng_seed: RngSeed::Fixed(seed),
+            failure_persistence: None,
+            ..Config::default()
+        };
+        let checked = |input| {
+            holds(input);
+            Ok(())
+        };
+        TestRunner::new(config).run(&inputs, checked).unwrap();
+        if start.elapsed().as_secs() >= seconds {
+            return println!("{} cases", 300 * (seed + 1));
+        }
+    }
+}
+
+/// Text glued from the `|`-separated tokens, with the odd arbitrary character.
+fn soup(tokens: &'static str, most: usize) -> impl Strategy<Value = String> {
+    let token = prop_oneof![12 => prop::sample::select(tokens.split('|').collect::<Vec<_>>()).prop_map(String::from), 1 => any::<char>().prop_map(String::from)];
+    prop::collection::vec(token, 0..most).prop_map(|tokens| tokens.concat())
+}
+
+/// `text`, with a stretch replaced by soup.
+fn damaged(
+    text: impl Strategy<Value = String>,
+    tokens: &'static str,
+) -> impl Strategy<Value = String> {
+    (text, 0.0..1.0, 0..4usize, soup(tokens, 4)).prop_map(|(mut text, share, length, patch)| {
+        let start = text.floor_char_boundary((share * text.len() as f64) as usize);
+        text.replace_range(start..text.floor_char_boundary(start + length), &patch);
+        text
+    })
+}
+
+fn document(config: Value) -> Document {
+    Document::new(config, Path::new("")).unwrap()
+}
+
+/// A short search of whatever was accepted must end, inside the bounds, on a finite value.
+fn search_briefly(mut job: Job) {
+    job.settings.stop.evaluations = Some(400);
+    let Some(mut objective) = job.scorer.in_process(1) else { return };
+    let outcome = search::run(
+        &job.problem,
+        &mut *objective,
+        &job.settings,
+        Start::new(&job.settings),
+        &mut (),
+    );
+    assert!(outcome.error.is_none() && outcome.counts.evaluations <= 400);
+    for optimum in outcome.optima {
+        let space = &job.problem.space;
+        assert_eq!(
+            space.read(&space.group(space.values(&optimum.point))).as_ref(),
+            Ok(&optimum.point)
+        );
+        let call = Call { number: 1, point: optimum.point, derivatives: false };
+        assert_eq!(objective.score(&[call]).unwrap()[0][0], optimum.value);
+    }
+}
+
+#[test]
+fn formulas() {
+    const TOKENS: &str = "x|y|o[|]|(|)|,|+|-|*|/|^|**|<|<=|==|~|..|=|1|0|2.5|1e308|1e-320|sum(i=1..|prod(|if(|min(|sin(|f(|i|pi| |\n|é";
+    let leaf =
+        prop::sample::select(vec!["x", "y", "x", "y", "0", "1", "-2.5", "1e300", "1e-300", "o[2]"])
+            .prop_map(String::from);
+    let forms = "(A+B)|(A-B)|(A*B)|(A/B)|(A)^(B)|min(A,B)|atan2(A,B)|if(A<B,A,1)|sum(i=1..3,i*A)|f(A)|sin(A)|exp(A)|log(A)|sqrt(A)|abs(A)|floor(A)|tan(A)";
+    let tree = leaf.prop_recursive(4, 24, 2, move |inner| {
+        let form = prop::sample::select(forms.split('|').collect::<Vec<_>>());
+        (form, inner.clone(), inner).prop_map(|(form, a, b)| form.replace('A', &a).replace('B', &b))
+    });
+    let text =
+        prop_oneof![1 => soup(TOKENS, 14), 1 => damaged(tree.clone(), TOKENS), 2 => tree.clone()];
+    let constraint = prop::option::of((tree, prop::sample::select(vec!["<= 1", ">= x", "== y"])));
+    fuzz((text, constraint), |(text, constraint)| {
+        let constraints: Vec<String> =
+            constraint.iter().map(|(left, right)| format!("{left} {right}")).collect();
+        let extras = json!({"define": {"o": [1, 2], "f(t)": "t^2"}, "constraints": constraints});
+        document(with(himmelblau(&text), extras)).build().into_iter().for_each(search_briefly);
+    });
+}
+
+const PATHS: &str = "ga.population|ga.chromosome_bits|ga.generations|ga.elitism|ga.selection|ga.mutation_rate|model.heads|model.embed|\
+    model.value_dim|model.mode|model.loss|method|optima|batch|ties|stop.target|variables[0].min|variables[0].max|variables.y.step|\
+    variables.x.step|variables.x.scale|variables.y.min|start.region.x|start.points|define.n|objective.formula|seed";
+const VALUES: &str = "0|1|2|3|7|-1|0.5|1e-300|1e300|1e19|true|false|null|paper|off|frozen|mean|elite|all|log|rank|roulette|[1,2]|[{\"x\":1}]|{}";
+const PUNCTUATION: &str = ".|[|]|=|,|..|:|\"|{|0|-|1e9| ";
+
+fn word(words: &'static str) -> impl Strategy<Value = &'static str> {
+    prop::sample::select(words.split('|').collect::<Vec<_>>())
+}
+
+#[test]
+fn assignments() {
+    let whole = || (word(PATHS), word(VALUES)).prop_map(|(path, value)| format!("{path}={value}"));
+    fuzz(
+        prop::collection::vec(prop_oneof![4 => whole(), 1 => damaged(whole(), PUNCTUATION)], 1..8),
+        |assignments| {
+            let mut accepted = document(himmelblau(HIMMELBLAU));
+            for assignment in assignments {
+                let mut changed = accepted.clone();
+                let small = |job: Job| {
+                    search::model_bytes(&job.problem, &job.settings, job.scorer.traits()) < 1e7
+                };
+                if changed.assign(&assignment).and_then(|()| changed.build()).is_ok_and(small) {
+                    accepted = changed;
+                }
+            }
+            search_briefly(accepted.build().unwrap());
+        },
+    );
+}
+
+#[test]
+fn variations() {
+    let values = soup("0|1|5|0.1|1e-9|1e300|-|..|:|,|[|]|\"|true|a| ", 8);
+    fuzz(prop::collection::vec((word(PATHS), values), 1..4), |variations| {
+        let mut grid = Grid { sample: Some(5), ..Grid::default() };
+        variations.iter().for_each(|(path, values)| drop(grid.vary(&format!("{path}={values}"))));
+        let settings = grid.settings(&document(bundled("bumpy")), 1).unwrap();
+        assert!((1..=5).contains(&settings.len()));
+        assert!(settings.iter().all(|setting| grid.values(setting).count() == grid.factors.len()));
+    });
+}
+
+#[test]
+fn tables() {
+    const TOKENS: &str = "x|y|X (s)|,|;|\t| |  |\n|\r|\"|#|%|1|2.5|1,250|NA|e9|-|é|\u{feff}";
+    let clean = word("x,y\n1,2\n3,4.5\n|t\nx;y;z\n1,5;2;a\n\n3;4;b\n|# x  y\n1  2\n3  4\n")
+        .prop_map(String::from);
+    fuzz(prop_oneof![soup(TOKENS, 30), damaged(damaged(clean, TOKENS), TOKENS)], |text| {
+        if let Ok(table) = data::read(&text, &["x".into(), "y".into()], None) {
+            assert!(
+                table
+                    .columns
+                    .iter()
+                    .all(|c| c.len() == table.lines.len() && c.iter().all(|x| x.is_finite()))
+            );
+        }
+    });
+}
+
+#[test]
+fn journals() {
+    const JOURNAL: &str = "evaluation,seconds,status,value,x,y,message\n1,0.1,ok,2.5,1.0,-2.0,\n2,0.2,failed,,0.5,0.5,\"a, b\"\n";
+    const TOKENS: &str = ",|\n|\"|ok|timeout|1|-|nan|1e999|\r";
+    let problem = document(himmelblau("x")).build().unwrap().problem;
+    fuzz(
+        prop_oneof![soup(TOKENS, 40), damaged(damaged(Just(JOURNAL.into()), TOKENS), TOKENS)],
+        |text| {
+            for entry in journal::parse(text.as_bytes(), &problem).unwrap_or_default() {
+                assert!(
+                    entry.point.len() == 2 && entry.reply.iter().all(|number| number.is_finite())
+                );
+            }
+        },
+    );
+}
+
+#[test]
+fn replies() {
+    let space = document(himmelblau("x")).build().unwrap().problem.space;
+    let format =
+        ReplyFormat::new(&Program { constraints: Some(1), ..Program::default() }, &space).unwrap();
+    fuzz((soup("1|0|.|e|D|+|-| |\t|,|nan|inf|é|_", 12), any::<[f64; 2]>()), |(text, numbers)| {
+        if let Ok(reply) = format.read(&text) {
+            assert!(
+                reply.len() == 2
+                    && text.split_whitespace().count() == 2
+                    && !text.contains([',', '_'])
+            );
+        }
+        assert_eq!(
+            format.read(&format!("{:E} {:e}", numbers[0], numbers[1]).replace('E', "D")),
+            Ok(numbers.to_vec())
+        );
+    });
+}

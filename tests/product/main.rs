@@ -1,0 +1,18 @@
+//! All tests, in one binary because each one that links candle is slow to build.
+
+mod cases;
+mod commands;
+mod docs;
+mod fits;
+mod formulas;
+mod fuzz;
+mod genetics;
+mod limits;
+mod network;
+mod programs;
+mod reports;
+mod resume;
+mod search;
+mod slurm;
+mod support;
+mod sweeps;

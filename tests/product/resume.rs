@@ -1,0 +1,167 @@
+//! Interrupting and resuming.
+
+use rustix::process::Signal;
+use serde_json::json;
+
+use crate::programs::{BOWL, program};
+use crate::support::*;
+
+#[test]
+fn a_program_killed_many_times_reaches_the_uninterrupted_result() {
+    const WORKERS: usize = 3;
+    let (lab, script) =
+        (Lab::new(), format!("echo >> calls; sleep 0.01; case $1 in -4*) exit 1;; esac; {BOWL}"));
+    let whole = lab
+        .run(&program(&script, json!({"workers": WORKERS, "retries": 1}), 260), "--out whole")
+        .exits(0)
+        .json();
+    lab.write("calls", "");
+    let signals = [
+        (Signal::INT, 130),
+        (Signal::KILL, -1),
+        (Signal::TERM, 143),
+        (Signal::KILL, -1),
+        (Signal::KILL, -1),
+    ];
+    for (round, (signal, status)) in signals.into_iter().enumerate() {
+        let child = lab
+            .command(if round == 0 {
+                "run --config c.json --out r --json"
+            } else {
+                "resume r --json"
+            })
+            .spawn()
+            .unwrap();
+        wait_until(|| lab.lines("r/evaluations.csv") > 25 * (round + 1));
+        let done = interrupt(child, signal).exits(status);
+        assert!(
+            status < 0
+                || (done.json()["stop"] == "interrupted" && done.json()["optima"][0].is_object())
+        );
+    }
+    lab.write("r/evaluations.csv", lab.read("r/evaluations.csv") + "999,1.5,ok,-7");
+    assert_eq!(timeless(lab.deepigen("resume r --json").exits(0).json()), timeless(whole));
+    assert_eq!(lab.timeless("r/convergence.csv"), lab.timeless("whole/convergence.csv"));
+    assert!(
+        lab.table("r/evaluations.csv").len() == 260
+            && lab.lines("calls") <= 260 + WORKERS * signals.len()
+    );
+}
+
+#[test]
+fn raising_the_budget_continues_a_finished_run() {
+    let lab = Lab::new();
+    for (name, config) in [
+        ("program", program(&format!("echo >> calls; {BOWL}"), json!({}), 1)),
+        ("formula", bundled("keane")),
+    ] {
+        let whole = lab.run(&config, "--set stop.evaluations=140").exits(0).json();
+        lab.run(&config, &format!("--set stop.evaluations=55 --out {name}")).exits(0);
+        let resumed = lab
+            .deepigen(&format!("resume {name} --set stop.evaluations=140 --json"))
+            .exits(0)
+            .json();
+        assert_eq!(timeless(resumed), timeless(whole));
+    }
+    assert_eq!(lab.lines("calls"), 2 * 140);
+    lab.deepigen("resume program --set stop.evaluations=5").exits(2).complains("already made 140");
+    lab.deepigen("resume program --set seed=5").exits(2).complains("can change only");
+    lab.deepigen("resume nowhere").exits(2).complains("not a run's folder");
+}
+
+#[test]
+fn a_formula_run_goes_on_from_its_checkpoint() {
+    let paper = json!({"method": "paper", "ga": {"generations": 1e9}, "model": {"heads": 2}});
+    for changes in [json!({}), paper] {
+        let (lab, config) = (
+            Lab::new(),
+            with(
+                with(bundled("keane"), changes),
+                json!({"journal": true, "stop": {"evaluations": 1e12}}),
+            ),
+        );
+        lab.write("c.json", config.to_string());
+        let child = lab.command("run --config c.json --out r --json").spawn().unwrap();
+        wait_until(|| lab.path("r/checkpoint.bin").exists());
+        let spent = number(&interrupt(child, Signal::INT).exits(130).json()["evaluations"]);
+        let (early, budget) = (
+            lab.table("r/convergence.csv")[..3].to_vec(),
+            format!("--set stop.evaluations={}", spent + 5000.0),
+        );
+        let resumed = lab.deepigen(&format!("resume r --json {budget}")).exits(0).json();
+        assert_eq!(
+            timeless(resumed),
+            timeless(lab.run(&config, &format!("--out whole {budget}")).json())
+        );
+        assert_eq!(
+            lab.table("r/convergence.csv")[..3],
+            early,
+            "the early rows keep even their times"
+        );
+        assert_eq!(lab.timeless("r/convergence.csv"), lab.timeless("whole/convergence.csv"));
+        assert_eq!(lab.lines("r/evaluations.csv"), lab.lines("whole/evaluations.csv"));
+    }
+}
+
+#[test]
+fn a_folder_in_use_is_locked() {
+    let lab = Lab::new();
+    lab.write("c.json", program("touch started; sleep 1000", json!({}), 5).to_string());
+    let child = lab.command("run --config c.json --out r").spawn().unwrap();
+    wait_until(|| lab.path("started").exists());
+    lab.deepigen("resume r").exits(2).complains("in use");
+    interrupt(child, Signal::TERM).exits(143);
+}
+
+#[test]
+fn a_replay_that_goes_another_way_loses_nothing() {
+    let lab = Lab::new();
+    let before = lab
+        .run(&program(&format!("echo >> calls; {BOWL}"), json!({}), 90), "--out r")
+        .exits(0)
+        .json();
+    // Another seed stands in for another version of the search.
+    lab.write("r/config.json", lab.read("r/config.json").replacen('{', "{\"seed\": 77,", 1));
+    let after = lab
+        .deepigen("resume r --set stop.evaluations=100 --json")
+        .exits(0)
+        .complains("going on from its points")
+        .json();
+    assert!(number(&after["optima"][0]["value"]) <= number(&before["optima"][0]["value"]));
+    assert_eq!(lab.deepigen("resume r --set stop.evaluations=110 --quiet").exits(0).errors, "");
+    assert_eq!(lab.lines("calls"), 110);
+}
+
+#[test]
+fn changed_data_and_a_damaged_journal_are_noticed() {
+    let lab = Lab::new();
+    lab.shell(
+        "deepigen init decay; deepigen run --config decay.json --out r; cd r; deepigen resume .",
+    )
+    .exits(0);
+    lab.write("decay.csv", lab.read("decay.csv") + "11,2.5\n");
+    lab.deepigen("resume r").exits(2).complains("data has changed");
+    lab.run(&program(BOWL, json!({}), 5), "--out p").exits(0);
+    lab.write("p/evaluations.csv", lab.read("p/evaluations.csv").replacen("\n3,", "\nthree,", 1));
+    lab.deepigen("resume p").exits(2).complains("line 4 is damaged");
+}
+
+#[test]
+fn run_folders_of_format_1_always_open() {
+    for name in ["formula", "program"] {
+        let lab = Lab::new();
+        lab.shell(&format!(
+            "cp -R '{}' r",
+            repository(&format!("tests/fixtures/format-1/{name}")).display()
+        ))
+        .exits(0);
+        let stored: serde_json::Value = serde_json::from_str(&lab.read("r/result.json")).unwrap();
+        lab.deepigen("report r").exits(0);
+        assert!(lab.read("r/report.html").contains("The landscape"));
+        let resumed = lab.deepigen("resume r --set stop.evaluations=400 --json").exits(0).json();
+        assert!(
+            resumed["evaluations"] == 400
+                && number(&resumed["optima"][0]["value"]) <= number(&stored["optima"][0]["value"])
+        );
+    }
+}

@@ -1,0 +1,155 @@
+//! What the two methods find, against known optima.
+
+use serde_json::json;
+
+use crate::support::*;
+
+const BUMPY: f64 = 0.673_667_521_1;
+
+#[test]
+fn both_bumpy_twins_are_exact() {
+    let result = solve(&bundled("bumpy"));
+    assert_best_at(&result, &[[1.393_249_075, 0.0], [0.0, 1.393_249_075]], 1e-7);
+    assert_eq!(result["stop"], "settled");
+}
+
+#[test]
+fn the_bundled_problems_reach_their_known_optima() {
+    let known = [
+        ("stalagmite", 0.999_999_849),
+        ("keane", 0.803_619_104_1),
+        ("welded-beam", 1.724_852_308),
+        ("spring", 0.012_665_232_79),
+        ("pressure-vessel", 6_059.714_335),
+    ];
+    for (name, value) in known {
+        let result = solve(&bundled(name));
+        assert_near(&result["optima"][0]["value"], value, 1e-8 * value);
+        assert_eq!(best(&result).len(), 1, "{name}");
+    }
+}
+
+#[test]
+fn the_classics_have_all_their_optima() {
+    let known = [
+        ("rastrigin", 0.0, 1),
+        ("ackley", 0.0, 1),
+        ("himmelblau", 0.0, 4),
+        ("shubert", -186.730_908_831, 18),
+        ("vincent", 1.0, 36),
+        ("rosenbrock", 0.0, 1),
+        ("schwefel", 0.0, 1),
+    ];
+    for (name, value, count) in known {
+        let result = solve(&json!({"objective": {"builtin": name}}));
+        assert_near(&result["optima"][0]["value"], value, 1e-8);
+        assert_eq!(best(&result).len(), count, "{name}");
+    }
+    assert_eq!(best(&solve(&bundled("roots"))).len(), 9);
+}
+
+#[test]
+fn all_lesser_optima_are_found_on_request() {
+    let result = solve(&json!({"objective": {"builtin": "rastrigin"}, "optima": "all"}));
+    assert_eq!((result["optima"].as_array().unwrap().len(), best(&result).len()), (11 * 11, 1));
+}
+
+#[test]
+fn an_equality_holds_within_its_tolerance() {
+    let result = solve(&with(himmelblau("x * y"), json!({"constraints": ["x^2 + y^2 == 2"]})));
+    assert_best_at(&result, &[[1.0, -1.0], [-1.0, 1.0]], 1e-4);
+    for optimum in best(&result) {
+        assert!((coordinates(optimum).iter().map(|x| x * x).sum::<f64>() - 2.0).abs() <= 2.001e-9);
+    }
+}
+
+#[test]
+fn choices_steps_and_log_scales_mix() {
+    let line = "run --minimize '(log10(k) + 5)^2 + (c - 4)^2 + (n - 6.2)^2' --var k=1e-9..1:log --var c=9,1,3.5 --var n=1..9:2 --json";
+    assert_best_at(&Lab::new().deepigen(line).exits(0).json(), &[[1e-5, 3.5, 7.0]], 1e-12);
+}
+
+#[test]
+fn one_head_leaves_the_trap_with_each_loss() {
+    for (loss, tolerance) in [("pooled", 1e-2), ("mean", 1e-2), ("elite", 5e-2), ("targets", 1e-4)]
+    {
+        let result = solve(&with(bundled("experiment1-bumpy"), json!({"model": {"loss": loss}})));
+        assert_near(&result["optima"][0]["value"], BUMPY, tolerance);
+        assert_eq!(
+            (&result["evaluations"], &result["stop"]),
+            (&json!(6400), &json!("generations"))
+        );
+        assert_eq!(
+            result["gradient_evaluations"],
+            if ["pooled", "mean"].contains(&loss) { 6400 } else { 0 }
+        );
+    }
+}
+
+#[test]
+fn one_chromosome_expresses_both_twins() {
+    let lab = Lab::new();
+    lab.run(&bundled("experiment2-twins"), "--out r").exits(0);
+    let (rows, cell) =
+        (lab.table("r/expressions.csv"), |text: &String| text.parse::<f64>().unwrap());
+    let has_both = |heads: &[std::collections::HashMap<String, String>]| {
+        ["x[1]", "x[2]"].iter().all(|axis| {
+            heads.iter().any(|h| cell(&h["value"]) > 0.97 * BUMPY && cell(&h[*axis]) > 1.0)
+        })
+    };
+    assert!(rows.len() == 64 * 8 && rows.chunks(8).any(has_both));
+    assert_eq!(lab.table("r/convergence.csv").len(), 100);
+}
+
+#[test]
+fn training_beats_the_frozen_network() {
+    let error = |mode: &str| {
+        let result = solve(&with(bundled("experiment2-twins"), json!({"model": {"mode": mode}})));
+        BUMPY + 1e-10 - number(&result["optima"][0]["value"])
+    };
+    assert!(100.0 * error("trained") < error("frozen"));
+}
+
+#[test]
+fn the_first_chromosomes_lie_in_the_start_region() {
+    let lab = Lab::new();
+    let classic = json!({"model": {"mode": "off"}, "ga": {"generations": 1, "chromosome_bits": 8}});
+    lab.run(&with(bundled("experiment1-bumpy"), classic), "--out r").exits(0);
+    let rows = lab.table("r/expressions.csv");
+    assert!(
+        rows.len() == 64
+            && rows
+                .iter()
+                .all(|row| ["x[1]", "x[2]"].iter().all(|x| row[*x].parse::<f64>().unwrap() >= 7.5))
+    );
+}
+
+#[test]
+fn every_setting_of_the_paper_changes_the_run() {
+    let lab = Lab::new();
+    lab.write(
+        "c.json",
+        with(bundled("bumpy"), json!({"method": "paper", "ga": {"generations": 8}})).to_string(),
+    );
+    let changes = "seed=1 ga.population=32 ga.chromosome_bits=9 ga.mutation_rate=0.3 ga.crossover_rate=0.1 ga.generations=9 \
+        ga.selection=roulette ga.selection=rank ga.tournament_size=4 ga.crossover=one_point ga.crossover=two_point ga.elitism=5 \
+        model.key_dim=3 model.embed=false model.value_dim=7 model.heads=3 model.diffusion_rate=1 model.hidden=5 \
+        model.activation=sigmoid model.activation=tanh model.loss=mean model.mode=frozen model.mode=off";
+    let mut seen = std::collections::HashSet::new();
+    for change in changes.split_whitespace() {
+        lab.deepigen(&format!("run --config c.json --set {change} --out {change}")).exits(0);
+        assert!(
+            seen.insert(lab.read(&format!("{change}/expressions.csv"))),
+            "{change} changed nothing"
+        );
+    }
+}
+
+#[test]
+fn the_default_search_works_in_every_mode_and_with_given_settings() {
+    let given = json!({"ga": {"population": 10, "chromosome_bits": 7, "generations": 3}, "model": {"embed": false, "heads": 3}});
+    for changes in [json!({"model": {"mode": "frozen"}}), json!({"model": {"mode": "off"}}), given]
+    {
+        assert_best_at(&solve(&with(himmelblau(HIMMELBLAU), changes)), &HIMMELBLAU_MINIMA, 1e-7);
+    }
+}
