@@ -7,8 +7,9 @@ from statistics import mean
 
 import ioh
 import numpy as np
-from common import box, heading, ioh_objective, on_all_cores, row, run, scratch
 from modcma import c_maes
+
+from common import box, heading, ioh_objective, on_all_cores, row, run, scratch
 
 TARGETS = [10 ** (2 - step / 5) for step in range(51)]
 BUDGETS = [100, 1_000, 10_000]
@@ -49,7 +50,9 @@ def trial(task: tuple[int, int, int, int]) -> list[float]:
     modules.active = True
     start = np.random.default_rng(seed).uniform(-4, 4, dimension)
     bounds = {"lb": problem.bounds.lb, "ub": problem.bounds.ub}
-    settings = c_maes.Settings(dimension, modules, target=optimum + 0.9e-8, budget=budget, sigma0=2.0, x0=start, **bounds)
+    settings = c_maes.Settings(
+        dimension, modules, target=optimum + 0.9e-8, budget=budget, sigma0=2.0, x0=start, **bounds
+    )
     c_maes.ModularCMAES(settings).run(watched)
     return shares(ours, optimum, dimension) + shares(theirs, optimum, dimension)
 

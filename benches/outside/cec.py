@@ -8,6 +8,7 @@ from statistics import geometric_mean, mean, median
 
 import ioh
 import numpy as np
+
 from common import Json, box, heading, ioh_objective, on_all_cores, row, run, scratch
 
 ACCURACIES = [1e-1, 1e-2, 1e-3, 1e-4, 1e-5]

@@ -9,9 +9,10 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
-from common import Json, box, heading, row, run, scratch
 from numpy.typing import NDArray
 from scipy.optimize import differential_evolution, least_squares
+
+from common import Json, box, heading, row, run, scratch
 
 FUNCTIONS = {name: getattr(np, name) for name in ["exp", "log", "sin", "cos", "arctan", "pi"]}
 # Lanczos1 is an exact fit, whose sum of squares and standard errors are rounding alone.
@@ -78,10 +79,21 @@ def main() -> None:
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     seeds = range(options.first_seed, options.first_seed + options.runs)
-    heading("problem", "solved", "fewest digits", "of errors", "ms to the answer", "ms to settle", "scipy solved", "scipy ms")
+    heading(
+        "problem",
+        "solved",
+        "fewest digits",
+        "of errors",
+        "ms to the answer",
+        "ms to settle",
+        "scipy solved",
+        "scipy ms",
+    )
     gains = []
     for problem in json.loads((options.folder / "index.json").read_text()):
-        solved, values, errors, answer, whole = zip(*(ours(problem, options.folder.resolve(), s) for s in seeds), strict=True)
+        solved, values, errors, answer, whole = zip(
+            *(ours(problem, options.folder.resolve(), s) for s in seeds), strict=True
+        )
         peer = [(False, math.nan) if options.no_peer else scipy(problem, options.folder, seed) for seed in seeds]
         seconds = median(run[1] for run in peer)
         gains.append((seconds / median(answer), seconds / median(whole)))

@@ -31,7 +31,11 @@ POINT = ["{b1}", "{b2}", "{b3}", "{b4}", "{b5}"]
 
 def config(folder: Path, evaluations: int, command: list[str], **options: object) -> Json:
     program = {"command": command, "directory": str(folder), **options}
-    return {"objective": {"program": program}, "variables": box([-5] * 5, [5] * 5), "stop": {"evaluations": evaluations}}
+    return {
+        "objective": {"program": program},
+        "variables": box([-5] * 5, [5] * 5),
+        "stop": {"evaluations": evaluations},
+    }
 
 
 def worker(low: float, high: float) -> list[str]:
@@ -46,7 +50,9 @@ def calls(folder: Path) -> set[tuple[str, ...]]:
 
 def kills(folder: Path) -> None:
     runs, each, workers = 20, 10, 4
-    job = config(folder, 500, ["sh", "-c", f"echo >> paid; sleep 0.01; echo $* | awk '{AWK}'", "sh", *POINT], workers=workers)
+    job = config(
+        folder, 500, ["sh", "-c", f"echo >> paid; sleep 0.01; echo $* | awk '{AWK}'", "sh", *POINT], workers=workers
+    )
     same = killed = lost = repeated = 0
     for seed in range(runs):
         whole = run({**job, "seed": seed}, folder / f"whole-{seed}")
@@ -55,7 +61,9 @@ def kills(folder: Path) -> None:
         out, seen = folder / f"killed-{seed}", set[tuple[str, ...]]()
         for _ in range(each):
             started = (out / "config.json").exists()
-            words = ["resume", str(out)] if started else ["run", "--config", str(folder / "job.json"), "--out", str(out)]
+            words = (
+                ["resume", str(out)] if started else ["run", "--config", str(folder / "job.json"), "--out", str(out)]
+            )
             child = subprocess.Popen([BINARY, *words], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
             time.sleep(random.uniform(0, 0.15))
             child.send_signal(random.choice([signal.SIGINT, signal.SIGTERM, signal.SIGKILL]))

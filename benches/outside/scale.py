@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
+
 from common import BINARY, CONFIGS, Json, heading, row, scratch
 
 # A name, a config or the words of a command, and how often to time it.
@@ -28,7 +29,11 @@ def small(folder: Path) -> Iterator[Job]:
 def formulas(folder: Path) -> Iterator[Job]:
     tang = "sum(i=1..{}, (x[i]^4 - 16*x[i]^2 + 5*x[i]) / 2)"
     for count in [1, 100, 1000, 2000]:
-        yield f"Styblinski-Tang, {count} variables, 100,000 evaluations", formula(tang.format(count), count, -5, 5, 1e5), 1
+        yield (
+            f"Styblinski-Tang, {count} variables, 100,000 evaluations",
+            formula(tang.format(count), count, -5, 5, 1e5),
+            1,
+        )
     rng = np.random.default_rng(1)
     for count in [1, 20, 200]:
         walls = {"constraints": [f"sum(i=1..50, A[{k + 1}][i] * x[i]) <= 10" for k in range(count)]}
@@ -45,7 +50,11 @@ def formulas(folder: Path) -> Iterator[Job]:
     cluster = formula(pairs, 300, -3, 3, 1e5, define={"r(i,j)": "sum(k=0..2, (x[3*i-k] - x[3*j-k])^2)"})
     yield "100 Lennard-Jones atoms, 100,000 evaluations", cluster, 1
     large = {"population": 1024, "chromosome_bits": 32}, {"heads": 16, "value_dim": 64, "key_dim": 64, "hidden": 32}
-    yield "the largest network", {"objective": {"builtin": "bumpy"}, "method": "paper", "ga": large[0], "model": large[1]}, 1
+    yield (
+        "the largest network",
+        {"objective": {"builtin": "bumpy"}, "method": "paper", "ga": large[0], "model": large[1]},
+        1,
+    )
 
 
 def long_runs(folder: Path) -> Iterator[Job]:
@@ -63,14 +72,26 @@ def fits(folder: Path) -> Iterator[Job]:
         t = rng.uniform(0, 10, rows)
         y = 7 * np.exp(-0.3 * t) * np.sin(2.2 * t + 0.8) + 1.5 + rng.normal(0, 0.2, rows)
         np.savetxt(folder / "wave.csv", np.c_[t, y], "%.6f", ",", header="t,y", comments="")
-        ranges = [word for bounds in ["a=0..50", "b=0..5", "w=0..20", "p=0..6.28", "c=-9..9"] for word in ["--var", bounds]]
+        ranges = [
+            word for bounds in ["a=0..50", "b=0..5", "w=0..20", "p=0..6.28", "c=-9..9"] for word in ["--var", bounds]
+        ]
         words = ["run", "--fit", "y ~ a*exp(-b*t)*sin(w*t + p) + c", "--data", "wave.csv", "--out", "out", *ranges]
         yield f"a fit of 5 parameters to {rows:,} rows", words, 1
 
 
 def sweeps(folder: Path) -> Iterator[Job]:
     for runs, jobs in [(1000, 1), (1000, 2), (10_000, 2)]:
-        words = ["sweep", "--config", str(CONFIGS / "bumpy.json"), "--seeds", f"1..{runs}", "--jobs", str(jobs), "--out", "out"]
+        words = [
+            "sweep",
+            "--config",
+            str(CONFIGS / "bumpy.json"),
+            "--seeds",
+            f"1..{runs}",
+            "--jobs",
+            str(jobs),
+            "--out",
+            "out",
+        ]
         yield f"`sweep` of {runs:,} small runs, `--jobs {jobs}`", words, 1
 
 

@@ -99,9 +99,8 @@ fn formulas(criterion: &mut Criterion) {
         black_box(&mut gradient);
         sum
     };
-    let forms: [(_, _, &mut dyn FnMut(&[f64]) -> f64); 2] =
-        [("values", false, &mut { value }), ("gradients", true, &mut with_gradient)];
-    for (name, gradients, plain) in forms {
+    for (name, gradients) in [("values", false), ("gradients", true)] {
+        let mut plain = |x: &[f64]| if gradients { with_gradient(x) } else { value(x) };
         compare(
             criterion,
             &format!("Rastrigin 100, {name}"),

@@ -1,5 +1,7 @@
 //! The default search without gradients, as it runs on programs.
 
+use std::time::{Duration, Instant};
+
 use deepigen::problem::Sample;
 use deepigen::search::{Observer, Outcome};
 
@@ -51,57 +53,8 @@ pub fn niching(options: &Options) {
         }
         let runs = options.repeat(6, |seed| {
             let landscape = Composition::new(parts, n, seed);
-            if deepigen::knob("DBG", 0.0) > 0.0 {
-                for o in landscape.origins() {
-                    eprintln!(
-                        "origin {:?}",
-                        o.iter().take(4).map(|x| (*x * 10.0) as i32).collect::<Vec<_>>()
-                    );
-                }
-            }
             let budget = if n == 2 { 200_000 } else { 400_000 };
-            let mut seen = vec![(f64::MAX, 0.0f64, 0, 0); parts.len()]; //DBG
-            let dbg = deepigen::knob("DB2", 0.0) > 0.0; //DBG
-            let outcome = search(
-                n,
-                budget,
-                seed,
-                |x| {
-                    let v = landscape.value(x);
-                    if dbg {
-                        for (o, s) in landscape.origins().zip(&mut seen) {
-                            let d = o.iter().zip(x).map(|(a, b)| (a - b) * (a - b)).sum::<f64>()
-                                / n as f64;
-                            if d < 1.5 {
-                                s.2 += 1;
-                                if d < 0.1 {
-                                    s.3 += 1;
-                                }
-                                if v < s.0 {
-                                    s.0 = v;
-                                    s.1 = d.sqrt();
-                                }
-                            }
-                        }
-                    }
-                    v
-                },
-                &mut (),
-                options,
-            );
-            if dbg {
-                eprintln!(
-                    "{}",
-                    seen.iter()
-                        .map(|s| if s.2 == 0 {
-                            "-".into()
-                        } else {
-                            format!("{:.0e}@{:.2} {}k/{}k", s.0, s.1, s.2 / 1000, s.3 / 1000)
-                        })
-                        .map(|s: String| format!("{s:22}"))
-                        .collect::<String>()
-                );
-            } //DBG
+            let outcome = search(n, budget, seed, |x| landscape.value(x), &mut (), options);
             let holds = |origin: &[f64]| {
                 let near =
                     |point: &[f64]| point.iter().zip(origin).all(|(a, b)| (a - b).abs() < 0.1);
@@ -117,16 +70,36 @@ pub fn niching(options: &Options) {
                 1e6 * outcome.seconds / budget as f64,
             )
         });
-        let mean = |figure: &dyn Fn(&(Vec<f64>, f64, f64)) -> f64| {
-            runs.iter().map(figure).sum::<f64>() / runs.len() as f64
-        };
-        let by_shape: Vec<f64> = (0..parts.len()).map(|part| mean(&|run| run.0[part])).collect();
+        let mean = |figures: Vec<f64>| figures.iter().sum::<f64>() / runs.len() as f64;
+        let by_shape: Vec<f64> = (0..parts.len())
+            .map(|part| mean(runs.iter().map(|run| run.0[part]).collect()))
+            .collect();
         let ratio = by_shape.iter().sum::<f64>() / parts.len() as f64;
         println!(
             "| {name} | {ratio:.3} | {:.3} | {by_shape:.2?} | {:.1} |",
-            mean(&|run| run.1),
-            mean(&|run| run.2)
+            mean(runs.iter().map(|run| run.1).collect()),
+            mean(runs.iter().map(|run| run.2).collect())
         );
+    }
+}
+
+/// The search's own microseconds per evaluation, without the objective's.
+pub fn overhead(options: &Options) {
+    heading(&["rotated Rastrigin, variables", "µs, first 40,000 evaluations", "µs, 400,000"]);
+    for n in [2, 5, 20] {
+        let placement = Placement::random(n, 4.0, options.first_seed);
+        let [short, long] = [40_000, 400_000].map(|budget| {
+            let mut inside = Duration::ZERO;
+            let value = |x: &[f64]| {
+                let start = Instant::now();
+                let value = rastrigin(&placement.rotate(&placement.offset(x)));
+                inside += start.elapsed();
+                value
+            };
+            let seconds = search(n, budget, options.first_seed, value, &mut (), options).seconds;
+            1e6 * (seconds - inside.as_secs_f64()) / budget as f64
+        });
+        println!("| {n} | {short:.1} | {long:.1} |");
     }
 }
 

@@ -30,6 +30,8 @@ enum Section {
     Niching,
     /// Generated black boxes with one optimum.
     Ordinary,
+    /// The search's own time per evaluation of a black box.
+    Overhead,
 }
 
 #[derive(Parser)]
@@ -85,6 +87,7 @@ fn main() {
             Section::Network => formulas::network(&options),
             Section::Peers => peers::seconds(&options),
             Section::Niching => black_box::niching(&options),
+            Section::Overhead => black_box::overhead(&options),
             Section::Ordinary => black_box::ordinary(&options),
         }
         println!();

@@ -81,6 +81,7 @@ pub fn typed<'a, T: Deserialize<'a>>(value: &'a Value) -> Result<T> {
     serde_path_to_error::deserialize(value).map_err(|error| {
         let mut cause =
             error.inner().to_string().replace("field `", "key `").replace("variant `", "word `");
+        cause = cause.replace("expected f64", "expected a number");
         if cause.starts_with("unknown") {
             let mut quoted = cause.split('`').skip(1).step_by(2);
             let hint = suggestion(quoted.next().unwrap_or_default(), quoted);

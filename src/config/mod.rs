@@ -49,7 +49,14 @@ pub fn read_json(path: &Path) -> Result<Value> {
         }
         _ => text::read_file(path, limits::CONFIG_BYTES)?,
     };
-    json::parse(&text).map_err(|error| Error::Input(format!("{}: {error}", path.display())))
+    json::parse(&text).map_err(|error| {
+        let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
+        let from = line.floor_char_boundary(error.column().saturating_sub(30));
+        let excerpt = line[from..line.floor_char_boundary(from + 70)].trim();
+        let near = if excerpt.is_empty() { String::new() } else { format!(", near: {excerpt}") };
+        let verdict = if error.is_data() { "" } else { " not valid JSON:" };
+        Error::Input(format!("{}:{verdict} {error}{near}", path.display()))
+    })
 }
 
 impl Document {

@@ -55,7 +55,7 @@ pub fn flip_bits(chromosome: &mut Chromosome, rate: f64, rng: &mut impl RngExt) 
 pub fn disturb_gene(layout: &Layout, chromosome: &mut Chromosome, rng: &mut impl RngExt) {
     let genes = layout.genes().len();
     let (gene, other) = (rng.random_range(0..genes), rng.random_range(0..genes));
-    let share = if gene == other || rng.random_bool(crate::knob("GM", 0.5)) {
+    let share = if gene == other || rng.random() {
         rng.random()
     } else {
         let theirs = layout.read(chromosome, other);

@@ -2,6 +2,7 @@
 
 use plotters::coord::Shift;
 use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::scale::Scale;
 use crate::{Error, Result};
@@ -37,6 +38,7 @@ pub enum Symbol {
     Dot,
     Triangle,
     Ring,
+    ThinRing,
     Line,
     Swatch,
 }
@@ -46,6 +48,8 @@ pub enum Mark {
     Series(Symbol, Vec<Point>, RGBColor),
     /// The area between a lower and an upper line.
     Band(Vec<Point>, Vec<Point>, RGBColor),
+    /// Text, centred on a point.
+    Label(Point, String, RGBColor),
     /// Rows of cells that fill the plot from the bottom.
     Cells(Vec<Vec<RGBColor>>),
 }
@@ -148,6 +152,11 @@ impl Chart {
                         lower.iter().chain(upper.iter().rev()).filter(shown).map(pixel).collect();
                     root.draw(&Polygon::new(outline, colour.mix(0.2)))?;
                 }
+                Mark::Label(point, text, colour) => {
+                    let style =
+                        FONT.into_font().color(colour).pos(Pos::new(HPos::Center, VPos::Center));
+                    root.draw(&Text::new(text.as_str(), pixel(point), style))?;
+                }
                 Mark::Cells(rows) => {
                     draw_cells(root, rows, chart.plotting_area().get_pixel_range())?
                 }
@@ -173,6 +182,7 @@ fn draw_symbol(area: &Area, symbol: Symbol, (x, y): (i32, i32), colour: RGBColor
         Symbol::Line => {
             area.draw(&PathElement::new([(x - 8, y), (x + 8, y)], colour.stroke_width(3)))
         }
+        Symbol::ThinRing => area.draw(&Circle::new((x, y), 6, colour)),
         Symbol::Swatch => {
             area.draw(&Rectangle::new([(x - 8, y - 8), (x + 8, y + 8)], colour.filled()))
         }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use plotters::style::{RGBColor, WHITE};
+use plotters::style::{BLACK, RGBColor, WHITE};
 
 use super::chart::{Chart, Mark, Point, Symbol, blend, colour};
 use super::scale::Scale;
@@ -20,6 +20,12 @@ struct Head {
     points: Vec<(Vec<f64>, f64)>,
     /// The summed size of each attention weight.
     attention: Vec<f64>,
+}
+
+impl Head {
+    fn weights(&self) -> impl Iterator<Item = f64> {
+        self.attention.iter().map(|sum| sum / self.points.len() as f64)
+    }
 }
 
 #[derive(Default)]
@@ -94,14 +100,22 @@ impl LastGeneration {
                 step.abs(),
             )
         };
-        let row = |head: &Head| {
-            head.attention.iter().map(|sum| shade(sum / head.points.len() as f64)).collect()
-        };
+        let row = |head: &Head| head.weights().map(shade).collect();
         let x = Scale::named("gene (variable:feature)", self.features.clone());
         let y = Scale::named("head", (1..=self.heads.len()).map(|head| head.to_string()).collect());
         let mut chart = Chart::new("attention", "What each head silences and enhances", x, y);
         chart.size.1 = 150 + 20 * self.heads.len() as u32;
         chart.marks.push(Mark::Cells(self.heads.iter().map(row).collect()));
+        for (place, head) in self.heads.iter().enumerate().filter(|_| self.features.len() <= 12) {
+            for (feature, weight) in head.weights().enumerate() {
+                let ink = if (weight - 1.0).abs() > 0.6 { WHITE } else { BLACK };
+                chart.marks.push(Mark::Label(
+                    (feature as f64, place as f64),
+                    format!("{weight:.3}"),
+                    ink,
+                ));
+            }
+        }
         let key = [
             (2.0, "2 enhanced"),
             (1.5, "1.5"),

@@ -269,7 +269,7 @@ impl Surface<'_> {
 
     fn mark_optima(&self, chart: &mut Chart, place: impl Fn(&Peak) -> Point) {
         for (best, label, symbol) in
-            [(false, "lesser optimum", Symbol::Triangle), (true, "best optimum", Symbol::Ring)]
+            [(false, "lesser optimum", Symbol::ThinRing), (true, "best optimum", Symbol::Ring)]
         {
             chart.series(
                 label,

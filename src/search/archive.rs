@@ -3,12 +3,14 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use kdtree::KdTree;
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::places::Places;
 use crate::problem::{Sample, Score};
-use crate::vector::squared_distance;
+
+/// A refiner's probes around its optimum stay within this distance.
+pub const SAME_PLACE: f64 = 1e-3;
 
 /// How a refinement ended.
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
@@ -83,9 +85,7 @@ pub struct Archive {
     ranking: Vec<(Score, Id)>,
     next_id: Id,
     converged: usize,
-    /// May still hold removed entries.
-    #[serde(skip)]
-    places: Option<KdTree<f64, Id, Vec<f64>>>,
+    places: Places,
 }
 
 impl Archive {
@@ -131,65 +131,27 @@ impl Archive {
         let rank = self.ranking.partition_point(|&(other, _)| other <= optimum.level);
         self.ranking.insert(rank, (optimum.level, id));
         self.converged += usize::from(optimum.is_converged());
-        let position = optimum.position().to_vec();
+        self.places.insert(optimum.position(), id);
         self.entries.insert(id, Rc::new(optimum));
-        match &mut self.places {
-            // Positions are finite and of one length, so adding cannot fail.
-            Some(places) if places.size() < 2 * self.ranking.len() => {
-                drop(places.add(position, id))
-            }
-            _ => self.reindex(),
-        }
-    }
-
-    pub fn reindex(&mut self) {
-        let Some(best) = self.best() else { return };
-        let mut places = KdTree::new(best.position().len());
-        for (id, optimum) in self.ranked() {
-            let _ = places.add(optimum.position().to_vec(), id);
-        }
-        self.places = Some(places);
     }
 
     pub fn remove(&mut self, id: Id) {
         if let Some(optimum) = self.entries.remove(&id) {
             let rank = self.ranking.partition_point(|&entry| entry < (optimum.level, id));
             self.ranking.remove(rank);
+            self.places.remove(optimum.position(), id);
             self.converged -= usize::from(optimum.is_converged());
         }
     }
 
-    /// The nearest of the leading entries that `accept` takes, and its distance.
-    pub fn nearest_of_best(
-        &self,
-        position: &[f64],
-        accept: impl Fn(&Optimum) -> bool,
-    ) -> Option<(Rc<Optimum>, f64)> {
-        const LEADING: usize = 32;
-        let leading = self.ranked().take(LEADING).filter(|(_, optimum)| accept(optimum));
-        let gaps =
-            leading.map(|(_, optimum)| (optimum, squared_distance(optimum.position(), position)));
-        gaps.min_by(|a, b| a.1.total_cmp(&b.1))
-            .map(|(optimum, square)| (optimum.clone(), square.sqrt()))
-    }
-
-    /// The nearest entry that `accept` takes, and its distance. Among equally near ones the oldest
-    /// wins, so that the answer does not depend on how the index was built.
+    /// The nearest entry within `radius` that `accept` takes, and its distance.
     pub fn nearest(
         &self,
         position: &[f64],
+        radius: f64,
         accept: impl Fn(&Optimum) -> bool,
     ) -> Option<(Id, Rc<Optimum>, f64)> {
-        let mut found: Option<(f64, Id)> = None;
-        for (square, &id) in self.places.as_ref()?.iter_nearest(position, &squared_distance).ok()? {
-            if found.is_some_and(|(nearest, _)| square > nearest) {
-                break;
-            }
-            let accepted = self.entries.get(&id).is_some_and(|optimum| accept(optimum));
-            if accepted && found.is_none_or(|(_, oldest)| id < oldest) {
-                found = Some((square, id));
-            }
-        }
-        found.map(|(square, id)| (id, self.entries[&id].clone(), square.sqrt()))
+        let (id, gap) = self.places.nearest(position, radius, |id| accept(&self.entries[&id]))?;
+        Some((id, self.entries[&id].clone(), gap))
     }
 }

@@ -75,11 +75,8 @@ impl<'a> Driver<'a, '_> {
     fn batch(&self) -> usize {
         let Shared { settings, traits, gate, problem, .. } = self.shared;
         let young = gate.borrow().tally.counts.evaluations
-            < (crate::knob("BY", 100.0) as u64) * problem.space.axes().len().max(5) as u64;
-        settings.batch.unwrap_or(
-            traits.batch
-                * if traits.external && !young { crate::knob("BX", 4.0) as usize } else { 1 },
-        )
+            < (150.0 as u64) * problem.space.axes().len().max(5) as u64;
+        settings.batch.unwrap_or(traits.batch * if traits.external && !young { 4 } else { 1 })
     }
 
     /// Lets the oldest task go on, then younger and new ones until a batch is full.

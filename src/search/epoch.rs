@@ -236,7 +236,16 @@ impl<'a> Epoch<'a> {
         let slopes = if gradients { self.slopes(&samples) } else { Vec::new() };
         let attention = pass.as_ref().map(Expressions::attention);
         let expressed = Rc::new(Expressed { heads: self.recipe.heads, samples, attention });
-        let generation = Generation { expressed, points, costs, slopes };
+        let mut generation = Generation { expressed, points, costs, slopes };
+        if let Frame::Cloud { spread, .. } = self.recipe.frame
+            && gradients
+        {
+            generation
+                .slopes
+                .iter_mut()
+                .for_each(|slope| *slope *= spread / Layout::ADDITIVE_SPREAD);
+            generation.slopes = generation.cloud().steadied_slopes();
+        }
         let cloud = generation.cloud();
 
         let mut pull = trains.then(|| self.recipe.loss.pull(&cloud));
@@ -263,10 +272,14 @@ impl<'a> Epoch<'a> {
     fn rates(&self) -> Rates {
         let Recipe { rates, annealed, generations, .. } = self.recipe;
         let left = 1.0 - (self.generation - 1) as f32 / generations as f32;
-        let decay = if annealed { left.powf(crate::knob("DP", 2.5) as f32) } else { 1.0 };
-        let nets = rates.nets
-            * if annealed { (1.0 - left).powf(crate::knob("ND", 0.7) as f32) } else { 1.0 };
-        Rates { nets, consensus: rates.consensus * decay, offsets: rates.offsets * decay }
+        // The nets start slowly, or they would silence the genes before those have explored.
+        let (rise, fall) =
+            if annealed { ((1.0 - left).powf(0.7), left.powf(2.5)) } else { (1.0, 1.0) };
+        Rates {
+            nets: rates.nets * rise,
+            consensus: rates.consensus * fall,
+            offsets: rates.offsets * fall,
+        }
     }
 
     /// Which way is uphill from each sample: for the value if it is feasible, and otherwise for

@@ -8,6 +8,7 @@ mod gate;
 mod log;
 mod outcome;
 mod paper;
+mod places;
 mod probe;
 mod recipe;
 mod refine;
@@ -92,9 +93,7 @@ impl Start {
 
     /// Reads the bytes given to [`Observer::checkpoint`] by this version.
     pub fn restored(state: &[u8]) -> Option<Self> {
-        let checkpoint: Checkpoint<Tally, Methods> = postcard::from_bytes(state).ok()?;
-        checkpoint.methods.full.reindex();
-        Some(Self(checkpoint))
+        postcard::from_bytes(state).ok().map(Self)
     }
 
     /// What was spent before this start.

@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use super::archive::{Finish, Optimum};
+use super::archive::{Finish, Optimum, SAME_PLACE};
 use super::probe::Shared;
 use super::{Counts, Expressed, Stop};
 use crate::Error;
@@ -36,8 +36,6 @@ pub struct Outcome {
 
 /// Ranks the optima, with the best point ever scored first.
 pub fn rank(mut optima: Vec<Optimum>, shared: &Shared) -> Vec<Found> {
-    /// A refiner's probes around its optimum stay within this distance.
-    const SAME_PLACE: f64 = 1e-3;
     let Some(best) = shared.gate.borrow().tally.best.clone() else { return Vec::new() };
     if optima.iter().all(|optimum| best.score < optimum.sample.score) {
         let gap = |optimum: &Optimum| distance(optimum.position(), &best.position);

@@ -22,15 +22,13 @@ pub fn recipe(settings: &Settings, traits: Traits, axes: usize) -> Recipe {
         recipe.loss = Loss::Targets;
     }
     recipe = recipe.overridden(settings);
-    let k = |name, default| crate::knob(name, default) as f32;
     if recipe.loss.needs_gradients() {
-        recipe.rates =
-            Rates { nets: k("PN", 0.003), consensus: k("PC", 0.02), offsets: k("PO", 0.0) };
-        recipe.annealed = k("PA", 0.0) > 0.0;
+        // Gradients keep pulling every head downhill, so the heads need no offsets and no cooling.
+        recipe.rates = Rates { nets: 0.003, consensus: 0.02, offsets: 0.0 };
+        recipe.annealed = false;
     } else {
-        recipe.score_spread = k("TSS", 1.2);
-        recipe.rates =
-            Rates { nets: k("TN", 0.02), consensus: k("TC", 0.08), offsets: k("TO", 0.06) };
+        recipe.rates = Rates { nets: 0.02, consensus: 0.08, offsets: 0.06 };
+        recipe.score_spread = 1.2;
     }
     recipe
 }

@@ -30,7 +30,7 @@ pub struct Recipe {
     pub loss: Loss,
     pub diffusion_rate: f64,
     pub rates: Rates,
-    /// Whether the rates of μ and b fall to zero over the epoch.
+    /// Whether the nets' rate rises over the epoch, while those of μ and b fall to zero.
     pub annealed: bool,
     pub score_spread: f32,
     pub offset_spread: f32,
@@ -47,7 +47,7 @@ impl Recipe {
             bits,
             breeding: Breeding {
                 selection: Selection::Tournament,
-                tournament_size: crate::knob("TS", 2.0) as usize,
+                tournament_size: 2,
                 crossover: Crossover::Uniform,
                 crossover_rate: 0.8,
                 mutation_rate: (3.2 / bits as f64).min(0.1),
@@ -65,7 +65,7 @@ impl Recipe {
             diffusion_rate: 0.2,
             rates: Rates { nets: 0.007, consensus: 0.05, offsets: 0.05 },
             annealed: true,
-            score_spread: crate::knob("SS", 0.2) as f32,
+            score_spread: 0.2,
             offset_spread: 0.0,
         }
     }

@@ -5,10 +5,10 @@ use std::rc::Rc;
 use super::Explorer;
 use crate::problem::{Sample, Score};
 use crate::search::Wanted;
-use crate::search::archive::{Id, Optimum};
+use crate::search::archive::{Id, Optimum, SAME_PLACE};
 use crate::search::probe::Probe;
 use crate::search::refine::{Brief, follow_slopes, refine};
-use crate::vector::between;
+use crate::vector::{between, distance};
 
 /// The most points listed from one ridge or plateau.
 const RIDGE_POINTS: usize = 8;
@@ -31,6 +31,15 @@ pub async fn parted(
     false
 }
 
+/// Whether `found` should stand for its basin instead of `twin`.
+fn supersedes(found: &Optimum, twin: &Optimum) -> bool {
+    let better = found.level < twin.level;
+    // The first to converge on an optimum stays. On a ridge, the best point does.
+    let same_optimum =
+        found.ties(twin, None) && distance(found.position(), twin.position()) < SAME_PLACE;
+    if twin.is_converged() { better && !same_optimum } else { better || found.is_converged() }
+}
+
 impl Explorer<'_> {
     pub async fn refine(self, start: Rc<Sample>, brief: Brief<'_>) {
         self.shelve(refine(self.probe, &start, brief).await).await;
@@ -38,21 +47,6 @@ impl Explorer<'_> {
 
     /// Archives a refined point, unless its basin is there already with a better one.
     pub async fn shelve(self, found: Option<Optimum>) {
-        if crate::knob("DBG", 0.0) > 0.0 {
-            eprintln!(
-                "{:?} n={} {:?}",
-                self.kind,
-                self.probe.shared.gate.borrow().tally.counts.evaluations,
-                found.as_ref().map(|f| (
-                    f.finish,
-                    f.level.value,
-                    f.sample.score.violation,
-                    f.radius,
-                    f.error,
-                    f.position().iter().take(4).map(|x| (*x * 100.0) as i32).collect::<Vec<_>>()
-                ))
-            );
-        }
         let Some(found) = found.filter(|found| found.level.is_defined()) else { return };
         let mut twin = self.at_same_place(&found);
         if twin.is_none() && found.is_converged() {
@@ -63,13 +57,8 @@ impl Explorer<'_> {
             // Another task may have got there in the meantime.
             twin = twin.or_else(|| self.at_same_place(&found));
         }
-        if let Some((_, twin)) = &twin {
-            let firmer = found.is_converged() && !twin.is_converged();
-            let weaker = twin.is_converged() && !found.is_converged();
-            let clearly_better = found.level < twin.level && !found.ties(twin, None);
-            if !(firmer || if weaker { clearly_better } else { found.level < twin.level }) {
-                return;
-            }
+        if twin.as_ref().is_some_and(|(_, twin)| !supersedes(&found, twin)) {
+            return;
         }
         if self.is_news(&found, twin.as_ref().map(|(_, twin)| &**twin)) {
             self.full.schedule.credit(self.kind);
@@ -88,19 +77,20 @@ impl Explorer<'_> {
         if found.ties(best, settings.ties) {
             fresh
         } else if found.level < best.level {
-            // A better point in a known basin is news only if it is more than polish.
-            let gain = (best.level.value - found.level.value).abs();
-            twin.is_none()
-                && (found.level.is_feasible()
-                    || found.level.violation < 0.99 * best.level.violation)
-                || gain > 1e-6 * best.level.value.abs()
+            // Mere polish, of a known basin or of an infeasible point, is no news.
+            let (new, old) = (found.level, best.level);
+            match old.is_feasible() {
+                true => twin.is_none() || old.value - new.value > 1e-6 * old.value.abs(),
+                false => new.violation < 0.99 * old.violation,
+            }
         } else {
             fresh && settings.optima == Wanted::All && found.level.is_feasible()
         }
     }
 
     fn at_same_place(self, found: &Optimum) -> Option<(Id, Rc<Optimum>)> {
-        let (id, known, gap) = self.full.archive.borrow().nearest(found.position(), |_| true)?;
+        let (id, known, gap) =
+            self.full.archive.borrow().nearest(found.position(), found.radius + 0.1, |_| true)?;
         let same = gap <= found.radius + known.radius && !self.differ_in_steps(found, &known);
         same.then_some((id, known))
     }
@@ -112,7 +102,11 @@ impl Explorer<'_> {
 
     /// Two converged points share a basin only if they are close, or level as on a plateau.
     async fn in_same_basin(self, found: &Optimum) -> Option<(Id, Rc<Optimum>)> {
-        let nearest = self.full.archive.borrow().nearest(found.position(), Optimum::is_converged);
+        let nearest = self.full.archive.borrow().nearest(
+            found.position(),
+            f64::INFINITY,
+            Optimum::is_converged,
+        );
         let (id, known, gap) = nearest?;
         let level = found.ties(&known, None);
         // Users want each of a few equally good choices, but not every cell of a plateau.
@@ -134,16 +128,19 @@ impl Explorer<'_> {
     /// Whether `found` is one more point on a curved ridge of equal values, which no straight test
     /// can follow. On a ridge, a refinement started a little aside does not come back.
     async fn adds_to_ridge(self, found: &Optimum) -> bool {
-        let (peers, nearest) = {
+        let nearest = {
             let archive = self.full.archive.borrow();
-            let span = 2.0 * found.doubt(found);
+            let span = 2.0 * found.doubt(found) + f64::MIN_POSITIVE;
             let rank = |shift: f64| archive.rank(Score::feasible(found.level.value + shift));
-            let peers = rank(span + f64::MIN_POSITIVE) - rank(-span);
+            let peers = rank(span) - rank(-span);
+            // Until a ridge has been met, a look now and then is enough.
             let suspect =
                 peers >= RIDGE_POINTS && (peers.is_power_of_two() || self.full.ridged.get());
-            (peers, suspect.then(|| archive.nearest(found.position(), |o| o.ties(found, None))))
+            suspect.then(|| {
+                archive.nearest(found.position(), f64::INFINITY, |peer| peer.ties(found, None))
+            })
         };
-        let Some((_, peer, gap)) = nearest.flatten().filter(|_| peers > 0) else { return false };
+        let Some((_, peer, gap)) = nearest.flatten() else { return false };
         let reach = (0.2 * gap).min(0.01);
         let aside =
             self.probe.score(between(found.position(), peer.position(), reach / gap), false).await;
@@ -151,7 +148,7 @@ impl Explorer<'_> {
             Brief { reach, softness: None, bar: f64::INFINITY, shuns_best: false, archive: None };
         let end = refine(self.probe, &aside, brief).await;
         let stays = end.is_some_and(|end| {
-            let moved = crate::vector::distance(end.position(), found.position());
+            let moved = distance(end.position(), found.position());
             end.ties(found, None) && moved > 0.02 * reach && moved < 0.5 * gap
         });
         self.full.ridged.set(self.full.ridged.get() || stays);

@@ -9,19 +9,17 @@ mod sketch;
 mod survey;
 
 use std::cell::{Cell, RefCell};
-use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, Finish, Id, Optimum};
+use super::archive::{Archive, Finish, Optimum};
 use super::probe::{Probe, Shared, Task};
 use super::recipe::Recipe;
 use super::refine::Brief;
 use super::{Next, Stop, Wanted};
-use crate::knob;
 use crate::model::Loss;
 use crate::problem::Derivatives;
-use schedule::{Kind, Schedule};
+use schedule::{Kind, Schedule, Situation};
 
 /// How many of the best entries are finished, so that lesser optima can be listed.
 const LISTED: usize = 10;
@@ -33,8 +31,8 @@ pub fn recipe(axes: usize) -> Recipe {
     let mut recipe =
         Recipe { heads: 2, hidden: 4, key_dim: 4, loss: Loss::Targets, ..Recipe::standard(axes) };
     recipe.breeding.elitism = 0;
-    recipe.breeding.tournament_size = 2;
-    recipe.breeding.mutation_rate = knob("SM", 0.3);
+    // Nearly fresh chromosomes each generation: the archive does the remembering.
+    recipe.breeding.mutation_rate = 0.4;
     recipe
 }
 
@@ -43,7 +41,7 @@ pub fn recipe(axes: usize) -> Recipe {
 pub struct Full {
     archive: RefCell<Archive>,
     schedule: Schedule,
-    funnels: RefCell<funnel::Funnels>,
+    funnels: funnel::Funnels,
     scouting: RefCell<scouting::Scouting>,
     surveys: Cell<u32>,
     /// Whether a ridge of equal optima has been met.
@@ -85,61 +83,27 @@ impl<'a> Explorer<'a> {
     /// Keeps a generation's memory, and the work of telling its basins apart, in proportion.
     fn largest_generation(self) -> usize {
         let outputs = 1 + self.probe.shared.problem.constraints.len();
-        (2_000_000 / (self.probe.axes() * outputs)).clamp(8, knob("LG", 512.0) as usize)
+        (2_000_000 / (self.probe.axes() * outputs)).clamp(8, 512)
     }
 }
 
 impl Full {
-    pub fn reindex(&self) {
-        self.archive.borrow_mut().reindex();
-    }
-
     fn explorer<'a>(&'a self, shared: &'a Shared<'a>, kind: Kind) -> Explorer<'a> {
         Explorer { full: self, probe: Probe { shared, effort: self.schedule.account(kind) }, kind }
     }
 
-    /// The effort of a typical step of refinement.
-    fn step_effort(shared: &Shared) -> f64 {
-        let space = &shared.problem.space;
-        let by_gradient = shared.traits.derivatives != Derivatives::None && space.size().is_none();
-        if by_gradient { 3.0 } else { 1.0 + space.axes().len() as f64 }
-    }
-
-    /// The more basins a landscape has shown, the longer it takes to be sure of it.
-    fn is_settled(&self, shared: &Shared) -> bool {
-        let (axes, basins) = (shared.problem.space.axes().len(), self.archive.borrow().len());
-        let steps = knob("PA0", 400.0) * (1 + axes.min(10)) as f64
-            + knob("PA1", 100.0) * basins.min(KEPT) as f64;
-        let vouched_for = self.sketched.as_ref().is_some_and(|sketch| sketch.1) && basins > 0;
-        vouched_for || self.schedule.is_settled(steps * Self::step_effort(shared))
-    }
-
-    fn unfinished(&self) -> Option<(Id, Rc<Optimum>)> {
-        let archive = self.archive.borrow();
-        let mut listed = archive.ranked().take(LISTED);
-        listed
-            .find(|(_, o)| o.finish == Finish::Abandoned)
-            .map(|(id, optimum)| (id, optimum.clone()))
-    }
-
-    fn choose(&self, shared: &Shared) -> Kind {
-        let (archive, axes) = (self.archive.borrow(), shared.problem.space.axes().len());
-        let (tied, step) = (archive.tied(shared.settings.ties), Self::step_effort(shared));
-        let if_known = |count: usize, share: f64| if archive.len() >= count { share } else { 0.0 };
-        // Optima that tie are most likely global, so there is nothing deeper around them.
-        let deeper = if tied > 1 { knob("WT", 0.1) } else { 1.0 };
-        let by_gradient = shared.traits.derivatives != Derivatives::None;
-        let scouts = if by_gradient { knob("WCG", 0.2) } else { knob("WC", 2.5) };
-        self.schedule.choose(&[
-            (Kind::Survey, knob("WS", 1.0), 0.0),
-            (
-                Kind::Inherit,
-                if axes > 1 { if_known(2, knob("WI", 0.3)) } else { 0.0 },
-                knob("UI", 10.0) * step,
-            ),
-            (Kind::Funnel, if_known(1, knob("WF", 1.0) * deeper), knob("UF", 1000.0) / axes as f64),
-            (Kind::Scout, if_known(tied + 1, scouts), knob("UC", 100.0) * step),
-        ])
+    fn situation(&self, Shared { problem, settings, traits, .. }: &Shared) -> Situation {
+        let (axes, archive) = (problem.space.axes().len(), self.archive.borrow());
+        let has_gradients = traits.derivatives != Derivatives::None;
+        let step =
+            if has_gradients && problem.space.size().is_none() { 3.0 } else { 1.0 + axes as f64 };
+        Situation {
+            axes,
+            has_gradients,
+            step,
+            basins: archive.len(),
+            tied: archive.tied(settings.ties),
+        }
     }
 
     /// `idle` means that no task is running.
@@ -148,53 +112,56 @@ impl Full {
         if !idle && !shared.traits.external {
             return Next::Wait;
         }
-        let explorer = |kind| self.explorer(shared, kind);
-        if !self.started.replace(true) {
-            let points = self.sketched.as_ref().map_or(&shared.settings.start_points, |s| &s.0);
-            if !points.is_empty() {
-                return Next::Task(Task::new(explorer(Kind::Survey).start_from(points)));
-            }
+        let (explorer, situation) = (|kind| self.explorer(shared, kind), self.situation(shared));
+        let points =
+            self.sketched.as_ref().map_or(&shared.settings.start_points, |sketch| &sketch.0);
+        if !self.started.replace(true) && !points.is_empty() {
+            return Next::Task(Task::new(explorer(Kind::Survey).start_from(points)));
         }
-        let (exhausted, repeats) = {
-            let gate = shared.gate.borrow();
-            (gate.is_exhausted(), gate.tally.repeats)
-        };
+        let exhausted = shared.gate.borrow().is_exhausted();
+        let vouched_for =
+            self.sketched.as_ref().is_some_and(|sketch| sketch.1) && situation.basins > 0;
+        let settled = vouched_for || self.schedule.is_settled(&situation);
+        let stops = exhausted || shared.settings.stop.when_settled();
         // A run tidies up on settling even if it goes on, so that turning the rule off on a resume
         // changes nothing that came before.
-        let (settled, stops) =
-            (self.is_settled(shared), exhausted || shared.settings.stop.when_settled());
         let tidies = settled && (stops || !self.tidied.get());
-        let used_up = |size: u64| repeats > size.saturating_mul(if tidies { 1 } else { 10 });
-        if !exhausted
-            && shared.problem.space.size().is_some_and(used_up)
-            && !self.mopped_up.replace(true)
-        {
-            return Next::Task(Task::simple(explorer(Kind::Survey).mop_up()));
-        }
-        let can_polish =
-            self.schedule.account(Kind::Polish).get() < knob("PS", 0.03) * self.schedule.total();
-        if let Some((id, rough)) = self.unfinished().filter(|_| tidies || can_polish) {
-            return Next::Task(Task::simple(explorer(Kind::Polish).polish(id, rough)));
-        }
-        if tidies && !idle {
+        if let Some(chore) = self.chore(shared, tidies) {
+            return Next::Task(chore);
+        } else if tidies && !idle {
             return Next::Wait;
         } else if tidies && stops {
             return Next::Stop(if exhausted { Stop::Exhausted } else { Stop::Settled });
         }
         self.tidied.set(settled);
-        if shared.settings.optima == Wanted::Best {
-            let mut archive = self.archive.borrow_mut();
-            let tied = archive.tied(shared.settings.ties);
-            if archive.len() > tied + KEPT {
-                self.scouting.borrow().prune(&mut archive, tied + 5 * LISTED);
-            }
+        if shared.settings.optima == Wanted::Best && situation.basins > situation.tied + KEPT {
+            self.scouting
+                .borrow()
+                .prune(&mut self.archive.borrow_mut(), situation.tied + 5 * LISTED);
         }
-        Next::Task(match self.choose(shared) {
+        Next::Task(match self.schedule.choose(&situation) {
             Kind::Inherit => Task::new(explorer(Kind::Inherit).inherit()),
             Kind::Funnel => Task::new(explorer(Kind::Funnel).funnel()),
             Kind::Scout => Task::new(explorer(Kind::Scout).scout()),
             Kind::Survey | Kind::Polish => Task::new(explorer(Kind::Survey).survey()),
         })
+    }
+
+    /// Work that is no epoch. Before the run `tidies` up, it gets only a little of the effort.
+    fn chore<'a>(&'a self, shared: &'a Shared<'a>, tidies: bool) -> Option<Task<'a>> {
+        let (gate, archive) = (shared.gate.borrow(), self.archive.borrow());
+        let used_up =
+            |size: u64| gate.tally.repeats > size.saturating_mul(if tidies { 1 } else { 10 });
+        if !gate.is_exhausted()
+            && shared.problem.space.size().is_some_and(used_up)
+            && !self.mopped_up.replace(true)
+        {
+            return Some(Task::simple(self.explorer(shared, Kind::Survey).mop_up()));
+        }
+        let affordable = self.schedule.account(Kind::Polish).get() < 0.03 * self.schedule.total();
+        let mut leading = archive.ranked().take(if tidies || affordable { LISTED } else { 0 });
+        let (id, abandoned) = leading.find(|(_, entry)| entry.finish == Finish::Abandoned)?;
+        Some(Task::simple(self.explorer(shared, Kind::Polish).polish(id, abandoned.clone())))
     }
 
     pub fn optima(&self) -> Vec<Optimum> {

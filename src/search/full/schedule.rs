@@ -18,65 +18,105 @@ pub enum Kind {
     Polish,
 }
 
+/// What the shares depend on.
+pub struct Situation {
+    pub axes: usize,
+    pub has_gradients: bool,
+    /// The effort of one step of refinement.
+    pub step: f64,
+    /// Entries of the archive.
+    pub basins: usize,
+    /// Those that tie for best.
+    pub tied: usize,
+}
+
+/// Effort is evaluations asked for, with a gradient counting as two more.
+#[derive(Default, Deserialize, Serialize)]
+struct Record {
+    effort: Cell<f64>,
+    /// Its effort when it last found something.
+    paid_at: Cell<f64>,
+    /// Its share of the recent finds.
+    merit: Cell<f64>,
+}
+
 #[derive(Default, Deserialize, Serialize)]
 pub struct Schedule {
-    /// By kind: evaluations asked for, a gradient counting as two more.
-    effort: [Cell<f64>; 5],
-    /// By kind: its effort when it last found something.
-    paid_at: [Cell<f64>; 5],
-    /// By kind: its share of the recent finds.
-    merit: [Cell<f64>; 5],
-    /// The total effort when any kind last did.
+    /// By kind.
+    records: [Record; 5],
+    /// The total effort at the last find.
     last_find: Cell<f64>,
 }
 
 impl Schedule {
     pub fn account(&self, kind: Kind) -> &Cell<f64> {
-        &self.effort[kind as usize]
+        &self.records[kind as usize].effort
     }
 
     pub fn total(&self) -> f64 {
-        self.effort.iter().map(Cell::get).sum()
+        self.records.iter().map(|record| record.effort.get()).sum()
     }
 
     pub fn credit(&self, kind: Kind) {
-        self.paid_at[kind as usize].set(self.account(kind).get());
+        const FADE: f64 = 0.15;
+        let finder = &self.records[kind as usize];
+        finder.paid_at.set(finder.effort.get());
         self.last_find.set(self.total());
-        let fade = crate::knob("MF", 0.15);
-        self.merit.iter().for_each(|merit| merit.update(|merit| merit * (1.0 - fade)));
-        self.merit[kind as usize].update(|merit| merit + fade);
+        // A survey is the first to find things on any landscape, so its finds say nothing.
+        if kind != Kind::Survey {
+            self.records
+                .iter()
+                .for_each(|record| record.merit.update(|merit| merit * (1.0 - FADE)));
+            finder.merit.update(|merit| merit + FADE);
+        }
     }
 
     /// The effort that `kind` has spent since it last found something.
-    pub fn drought(&self, kind: Kind) -> f64 {
-        self.account(kind).get() - self.paid_at[kind as usize].get()
+    fn drought(&self, kind: Kind) -> f64 {
+        self.account(kind).get() - self.records[kind as usize].paid_at.get()
     }
 
-    /// The kind with the shortest drought for its share, counting a start-up cost. A kind that pays
-    /// thus goes on until it has been as unlucky as the others.
-    pub fn choose(&self, offers: &[(Kind, f64, f64)]) -> Kind {
-        // A kind's past counts for less as the wait for the next find grows.
-        let trust = crate::knob("MB", 8.0)
-            * (self.last_find.get() / self.total().max(1.0)).powf(crate::knob("MP", 1.0));
-        let turn = |&(kind, share, start_up): &(Kind, f64, f64)| {
-            (self.drought(kind) + start_up)
-                / (share
-                    * (1.0
-                        + trust
-                            * (self.merit[kind as usize].get()
-                                + if kind == Kind::Inherit {
-                                    crate::knob("MI", 0.0)
-                                } else {
-                                    0.0
-                                })
-                            .powf(crate::knob("ME", 2.0))))
+    /// A kind's share of the effort beside the surveys', and the drought that it starts with.
+    fn terms(&self, kind: Kind, at: &Situation) -> (f64, f64) {
+        let axes = at.axes as f64;
+        match kind {
+            Kind::Survey => (1.0, 0.0),
+            // Where recombination works at all, it soon shows.
+            Kind::Inherit if at.axes > 1 && at.basins > 1 => {
+                (if self.drought(kind) < 500.0 * at.step { 1.0 } else { 0.3 }, 6.0 * at.step)
+            }
+            // Optima that tie are most likely global, with nothing deeper around them. In few
+            // variables a survey soon sees the whole box, and funnels can wait.
+            Kind::Funnel if at.basins > 0 => {
+                let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 500.0 / axes };
+                (if at.tied > 1 { 0.1 } else { 1.0 }, wait)
+            }
+            Kind::Scout if at.basins > at.tied => {
+                (if at.has_gradients { 0.2 } else { 2.5 }, 200.0 * at.step)
+            }
+            _ => (0.0, 1.0),
+        }
+    }
+
+    /// The kind with the shortest drought for its share. A kind that pays thus goes on until it has
+    /// been as unlucky as the others.
+    pub fn choose(&self, at: &Situation) -> Kind {
+        // Past finds count for less as the wait for the next one grows.
+        let trust = 8.0 * self.last_find.get() / self.total().max(1.0);
+        let turn = |&kind: &Kind| {
+            let ((share, wait), merit) =
+                (self.terms(kind, at), self.records[kind as usize].merit.get());
+            (self.drought(kind) + wait) / (share * (1.0 + trust * merit * merit))
         };
-        let open = offers.iter().filter(|offer| offer.1 > 0.0);
-        open.min_by(|a, b| turn(a).total_cmp(&turn(b))).map_or(Kind::Survey, |offer| offer.0)
+        let kinds = [Kind::Survey, Kind::Inherit, Kind::Funnel, Kind::Scout];
+        kinds.into_iter().min_by(|a, b| turn(a).total_cmp(&turn(b))).unwrap_or(Kind::Survey)
     }
 
-    /// Whether nothing has turned up for `patience`, and for twice as long as the finds took.
-    pub fn is_settled(&self, patience: f64) -> bool {
-        self.total() - self.last_find.get() >= patience.max(2.0 * self.last_find.get())
+    /// Whether nothing has turned up for twice as long as the finds took, and for long enough. The
+    /// more basins a landscape has shown, the longer it takes to be sure of it.
+    pub fn is_settled(&self, at: &Situation) -> bool {
+        let steps = 250 * (1 + at.axes.min(10)) + 100 * at.basins.min(150 * at.axes).min(1_000);
+        self.total() - self.last_find.get()
+            >= (steps as f64 * at.step).max(2.0 * self.last_find.get())
     }
 }

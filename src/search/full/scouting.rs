@@ -5,7 +5,6 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::knob;
 use crate::search::archive::{Archive, Optimum};
 use crate::vector::distance;
 
@@ -42,24 +41,18 @@ impl Scouting {
 
     /// Works out an entry's interest afresh. It can only fall, so the stored one is a bound.
     fn assess(&self, archive: &Archive, anchor: &Rc<Optimum>) -> Site {
-        let better = archive.nearest(anchor.position(), |other| other.level < anchor.level);
+        let better =
+            archive.nearest(anchor.position(), f64::INFINITY, |other| other.level < anchor.level);
         let isolation = better.map_or(0.0, |(_, _, gap)| gap);
-        let near =
-            |place: &Vec<f64>| distance(place, anchor.position()) < knob("CN", 0.3) * isolation;
+        let near = |place: &Vec<f64>| distance(place, anchor.position()) < 0.3 * isolation;
         let returns = self.trips.iter().filter(|trip| trip.to.as_ref().is_some_and(near)).count();
         let departures = self
             .trips
             .iter()
             .filter(|trip| near(&trip.from) && !trip.to.as_ref().is_some_and(near));
-        let visits = returns as f64 + knob("CD", 3.0) * departures.count() as f64;
-        // Where most trips lead to known optima, the few other ends are funnels worth more tries.
-        let ends = self.trips.iter().filter(|trip| trip.to.is_some()).count();
-        let rarity = if returns > 0 {
-            (self.trips.len() as f64 / ends as f64).powf(knob("CB", 0.7))
-        } else {
-            1.0
-        };
-        anchor.interest.set(rarity * isolation / (1.0 + visits).powf(knob("CW", 1.0)));
+        // A trip that led elsewhere says more against a site than one that came back.
+        let visits = returns as f64 + 3.0 * departures.count() as f64;
+        anchor.interest.set(isolation / (1.0 + visits));
         Site { anchor: anchor.clone(), isolation, returns }
     }
 
@@ -73,11 +66,7 @@ impl Scouting {
         let typical = shortfall(entries.get(entries.len() / 2)?).max(f64::MIN_POSITIVE);
         let standings: Vec<f64> = entries
             .iter()
-            .map(|entry| {
-                (shortfall(entry) / typical)
-                    .clamp(knob("CM", 0.003), knob("CX", 1e3))
-                    .powf(-knob("CQ", 0.5))
-            })
+            .map(|entry| (shortfall(entry) / typical).clamp(0.01, 1e3).powf(-0.5))
             .collect();
         let promise = |rank: usize| entries[rank].interest.get() * standings[rank];
         let mut order: Vec<usize> = (0..entries.len()).collect();

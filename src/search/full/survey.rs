@@ -2,24 +2,21 @@
 
 use std::rc::Rc;
 
-use kdtree::KdTree;
-
 use super::Explorer;
 use super::basins::parted;
 use crate::Result;
-use crate::knob;
 use crate::problem::Sample;
 use crate::search::Wanted;
 use crate::search::epoch::Epoch;
+use crate::search::places::Places;
 use crate::search::probe::Task;
 use crate::search::recipe::Recipe;
-use crate::vector::{distance, squared_distance};
 
 /// An expression that may be the best in its basin.
 struct Candidate {
     sample: Rc<Sample>,
-    /// The nearest better expressions.
-    rivals: Vec<Rc<Sample>>,
+    /// The nearest better expression, and its distance.
+    rival: Option<(Rc<Sample>, f64)>,
     /// The usual distance between neighbouring expressions.
     spacing: f64,
 }
@@ -28,37 +25,29 @@ impl<'a> Explorer<'a> {
     pub async fn survey(self) -> Result<Vec<Task<'a>>> {
         let (settings, axes) = (self.probe.shared.settings, self.probe.axes());
         let earlier = self.full.surveys.replace(self.full.surveys.get() + 1);
-        let first = (knob("S0", 8.0) + knob("S1", 4.0) * axes.min(10) as f64)
-            * knob("SG", 1.5).powi(earlier.min(40) as i32);
-        let size = (first as usize).min(self.largest_generation());
-        let recipe = Recipe {
-            generations: knob("SGEN", 2.0) as usize,
-            heads: 2,
-            offset_spread: 0.1,
-            ..super::recipe(axes)
-        };
+        let size = (6 + 4 * axes.min(10)) as f64 * 1.5f64.powi(earlier.min(40) as i32);
+        let recipe = Recipe { generations: 2, offset_spread: 0.07, ..super::recipe(axes) };
+        let recipe = recipe.sized(settings, (size as usize).min(self.largest_generation()));
         let region = settings.start_region.as_deref().filter(|_| earlier == 0);
-        let mut epoch = Epoch::scattered(self.probe, recipe.sized(settings, size), region)?;
-        let (mut samples, count) = self.best_expressions(&mut epoch).await?;
-        let share = if settings.optima == Wanted::All { 1.0 } else { knob("SH", 0.3) };
+        let (mut samples, count) =
+            self.best_expressions(&mut Epoch::scattered(self.probe, recipe, region)?).await?;
+        // Later surveys also look in poor ground, where narrow basins hide.
+        let share = if settings.optima == Wanted::All {
+            1.0
+        } else {
+            (0.3 + 0.04 * f64::from(earlier)).min(0.9)
+        };
         samples.truncate((count as f64 * share).ceil() as usize);
 
-        let spacing = (count as f64).powf(-1.0 / axes as f64)
-            * (axes as f64 / 2.0).sqrt().max(1.0).min(knob("SPM", 100.0));
-        let (mut better, mut basins) = (KdTree::new(axes), Vec::new());
-        for sample in &samples {
-            let nearest = better
-                .nearest(&sample.position, knob("RV", 2.0) as usize, &squared_distance)
-                .unwrap_or_default();
-            let rivals = nearest.into_iter().map(|(_, rival)| Rc::clone(rival)).collect();
-            basins.push(Task::simple(self.harvest(Candidate {
-                sample: sample.clone(),
-                rivals,
-                spacing,
-            })));
-            let _ = better.add(sample.position.as_slice(), sample.clone());
-        }
-        Ok(basins)
+        let spacing = (count as f64).powf(-1.0 / axes as f64) * (axes as f64 / 2.0).sqrt().max(1.0);
+        let mut better = Places::default();
+        let harvest = |(rank, sample): (usize, &Rc<Sample>)| {
+            let nearest = better.nearest(&sample.position, f64::INFINITY, |_| true);
+            better.insert(&sample.position, rank as u64);
+            let rival = nearest.map(|(rank, gap)| (samples[rank as usize].clone(), gap));
+            Task::simple(self.harvest(Candidate { sample: sample.clone(), rival, spacing }))
+        };
+        Ok(samples.iter().enumerate().map(harvest).collect())
     }
 
     /// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.
@@ -76,25 +65,26 @@ impl<'a> Explorer<'a> {
     }
 
     /// Refines a candidate, unless it shares a basin with something better.
-    async fn harvest(self, Candidate { sample, mut rivals, spacing }: Candidate) {
-        let leads = rivals.is_empty();
+    async fn harvest(self, Candidate { sample, rival, spacing }: Candidate) {
+        let radius = rival.as_ref().map_or(f64::INFINITY, |(_, gap)| *gap);
         let known = self
             .full
             .archive
             .borrow()
-            .nearest(&sample.position, |known| known.level <= sample.score);
-        rivals.extend(known.map(|(_, known, _)| known.sample.clone()));
-        let gap = |rival: &Rc<Sample>| distance(&rival.position, &sample.position);
-        rivals.sort_by(|a, b| gap(a).total_cmp(&gap(b)));
-        rivals.truncate(knob("RV", 2.0) as usize);
-        for rival in rivals.iter().filter(|_| !(leads && self.probe.axes() > 2)) {
-            let tests = (gap(rival) / spacing + knob("TO2", 0.7)) as usize;
-            if !parted(self.probe, &sample, rival, &[0.5, 0.25, 0.75][..tests.min(3)], 0.0).await {
+            .nearest(&sample.position, radius, |known| known.level <= sample.score);
+        let mut room = spacing;
+        if let Some((rival, gap)) =
+            known.map(|(_, known, gap)| (known.sample.clone(), gap)).or(rival)
+        {
+            // A rival much nearer than usual is taken to share the basin, untested.
+            let tests = ((gap / spacing + 0.7) as usize).min(3);
+            if !parted(self.probe, &sample, &rival, &[0.5, 0.25, 0.75][..tests], 0.0).await {
                 return;
             }
+            room = room.min(gap);
         }
-        let reach = rivals.first().map_or(spacing, gap).min(spacing) * knob("RE", 0.25);
-        self.refine(sample, self.brief(reach.min(0.1 * (self.probe.axes() as f64).sqrt()))).await;
+        let reach = (0.35 * room).min(0.1 * (self.probe.axes() as f64).sqrt());
+        self.refine(sample, self.brief(reach)).await;
     }
 
     /// Scores the user's start points, or the optima of a sketch, and refines the best.

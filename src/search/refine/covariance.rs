@@ -11,7 +11,7 @@ use rand_distr::StandardNormal;
 use crate::problem::{Sample, Score};
 use crate::search::archive::{Finish, Optimum};
 use crate::search::probe::Probe;
-use crate::vector::{add_scaled, between, distance, ranking};
+use crate::vector::{distance, ranking};
 
 /// The matrix work grows with the cube of the axes.
 pub const MOST_AXES: usize = 200;
@@ -66,8 +66,6 @@ pub struct Strategy<'a> {
     p_c: DVector<f64>,
     generation: usize,
     pub best: Rc<Sample>,
-    /// Balls, by centre and radius, that no sample may enter.
-    pub fences: Vec<(Vec<f64>, f64)>,
     /// The best and the median score of recent generations.
     history: VecDeque<(Score, Score)>,
     /// The best median so far, and its generation.
@@ -95,7 +93,6 @@ impl<'a> Strategy<'a> {
             p_c: DVector::zeros(n),
             generation: 0,
             best: start,
-            fences: Vec::new(),
             history: VecDeque::new(),
             record: (Score::UNDEFINED, 0),
         }
@@ -123,21 +120,12 @@ impl<'a> Strategy<'a> {
         let mut steps = &self.root * normal;
         let mut positions = Vec::with_capacity(lambda);
         for step in steps.as_mut_slice().chunks_mut(n) {
-            let mut position = self.mean().to_vec();
-            add_scaled(&mut position, self.sigma, step);
-            for (centre, radius) in &self.fences {
-                let gap = distance(centre, &position);
-                if gap < *radius && gap > 0.0 {
-                    position = between(centre, &position, radius / gap);
-                }
-            }
-            let axes = self.probe.space().axes().iter().zip(&self.mean);
-            for (((axis, mean), position), step) in axes.zip(&mut position).zip(step) {
-                *position = position.clamp(axis.low, axis.high);
-                *step = ((*position - mean) / self.sigma)
-                    .clamp(-10.0 * self.widest, 10.0 * self.widest);
-            }
-            positions.push(position);
+            let axes = self.probe.space().axes().iter().zip(&self.mean).zip(step);
+            positions.push(Vec::from_iter(axes.map(|((axis, mean), step)| {
+                let position = (mean + self.sigma * *step).clamp(axis.low, axis.high);
+                *step = (position - mean) / self.sigma;
+                position
+            })));
         }
         let samples = self.probe.score_all(positions, false).await;
         let order = ranking(&Score::costs(samples.iter().map(|sample| sample.score)));
@@ -181,7 +169,7 @@ impl<'a> Strategy<'a> {
         let kept = 1.0 + c_1 * (1.0 - h_sigma) * c_c * (2.0 - c_c) - c_1 - c_mu * total;
         self.covariance.gemm(c_mu, &weighted, &steps.transpose(), kept);
         self.covariance.ger(c_1, &self.p_c, &self.p_c, 1.0);
-        if self.generation % (0.5 / (n * (c_1 + c_mu))).ceil() as usize == 0 {
+        if self.generation.is_multiple_of((0.5 / (n * (c_1 + c_mu))).ceil() as usize) {
             self.decompose();
         }
     }
@@ -222,9 +210,7 @@ impl<'a> Strategy<'a> {
             || unrest.is_some_and(|u| u <= 8.0 * f64::EPSILON * value.abs())
         {
             Finish::Converged
-        } else if unrest
-            .is_some_and(|unrest| self.history[0].0.value - crate::knob("CG", 8.0) * unrest > bar)
-        {
+        } else if unrest.is_some_and(|unrest| self.history[0].0.value - 10.0 * unrest > bar) {
             Finish::Abandoned
         } else if self.generation > self.record.1 + 20 + 4 * self.window() {
             if self.spread() < 1e-6 { Finish::Converged } else { Finish::Rough }

@@ -54,6 +54,13 @@ pub async fn descend(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> 
         match verdict {
             Verdict::GoOn | Verdict::Rethink => {}
             Verdict::Known => return None,
+            Verdict::End(Finish::Converged) if is_unbalanced(&newton, &proposal) => {
+                course.restarts += 1;
+                if course.restarts > 3 {
+                    return Some(conclude(&newton, proposal, Finish::Rough));
+                }
+                newton.restart(&proposal);
+            }
             Verdict::End(Finish::Converged) if course.is_kinked(&newton, &proposal) => {
                 return Some(conclude(&newton, proposal, Finish::Rough));
             }
@@ -82,9 +89,7 @@ impl Course {
         if self.steps > most_steps || (negligible && !newton.merit.tighten()) {
             return Verdict::End(Finish::Rough);
         }
-        if self.crawls >= crate::knob("CR", 3.0) as usize
-            && newton.here.score > Score::feasible(brief.bar)
-        {
+        if self.crawls >= 3 && newton.here.score > Score::feasible(brief.bar) {
             return Verdict::End(Finish::Rough);
         }
         if brief.is_in_known_bowl(&newton.here) {
@@ -93,12 +98,9 @@ impl Course {
         if *limited || solution.conflicted || (self.steps < 2 && brief.softness.is_none()) {
             return Verdict::GoOn;
         }
-        if brief.leads_to_known(&newton.here, &solution.step) {
-            return Verdict::Known;
-        }
         // A young model promises too little, and a fit may crawl over a plateau.
-        let youth = crate::knob("OPT0", 100.0) / (1 + self.steps * self.steps) as f64;
-        let optimism = if newton.is_fit() { 1e3 } else { crate::knob("OPT", 10.0) + youth };
+        let youth = 30.0 / (1 + self.steps * self.steps) as f64;
+        let optimism = if newton.is_fit() { 1e3 } else { 10.0 + youth };
         let hope = newton.merit.of(&newton.here) - optimism * promise.max(self.last_fall);
         if hope > brief.bar { Verdict::End(Finish::Abandoned) } else { Verdict::GoOn }
     }
@@ -111,8 +113,10 @@ impl Course {
             self.last_length = proposal.length;
             self.softest = self.softest.max(newton.metric.softness);
             self.steps += 1;
-            let tiny = distance(&origin.position, &newton.here.position) < crate::knob("CT", 1e-4);
-            let steep = norm(&proposal.solution.force) > 0.2 * self.first_slope && !newton.is_fit();
+            let tiny = distance(&origin.position, &newton.here.position) < 1e-4;
+            let steep = norm(&proposal.solution.force) > 0.2 * self.first_slope
+                && !newton.is_fit()
+                && origin.constraints.is_empty();
             self.crawls = if tiny && steep { self.crawls + 1 } else { 0 };
             return Verdict::GoOn;
         }
@@ -130,13 +134,6 @@ impl Course {
                 false => Verdict::End(Finish::Converged),
             };
         }
-        // With exact gradients, the fault may lie in what was learned.
-        let learned = !newton.metric.is_fresh() && !newton.is_fit();
-        if self.restarts < 2 && learned && newton.probe.has_gradients() {
-            self.restarts += 1;
-            newton.metric.forget();
-            return Verdict::Rethink;
-        }
         Verdict::End(Finish::Rough)
     }
 
@@ -145,6 +142,16 @@ impl Course {
         let slope_stays = norm(&proposal.solution.force) > 1e-3 * self.first_slope;
         !newton.is_fit() && newton.metric.softness < 1e-4 * self.softest && slope_stays
     }
+}
+
+/// At an optimum, the active constraints balance the gradient. If they do not, the steps vanished
+/// only because the curvature was overestimated.
+fn is_unbalanced(newton: &Newton, Proposal { solution, .. }: &Proposal) -> bool {
+    let constrained = solution.multipliers.iter().any(|&multiplier| multiplier != 0.0);
+    constrained
+        && !solution.conflicted
+        && !newton.is_fit()
+        && norm(&solution.force) > 1e-3 * norm(newton.gradient())
 }
 
 fn conclude(newton: &Newton, proposal: Proposal, finish: Finish) -> Optimum {
@@ -165,7 +172,7 @@ fn conclude(newton: &Newton, proposal: Proposal, finish: Finish) -> Optimum {
         }
         Finish::Abandoned => {
             optimum.level = Score::feasible(merit.of(here) - 0.5 * proposal.promise);
-            optimum.radius = crate::knob("AR", 3.0) * proposal.length;
+            optimum.radius = 3.0 * proposal.length;
         }
         Finish::Rough => {}
     }

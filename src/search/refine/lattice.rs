@@ -7,7 +7,7 @@ use rand::seq::SliceRandom;
 
 use super::Brief;
 use super::descent::descend;
-use crate::problem::Sample;
+use crate::problem::{Axis, Sample};
 use crate::search::archive::{Finish, Optimum};
 use crate::search::probe::Probe;
 
@@ -48,8 +48,13 @@ pub async fn climb(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> Op
             moving |= gained || *stride > 1;
             *stride = (*stride / 3).max(1);
         }
-        if !moving && !climb.try_moves(pair_moves(probe, &strides)).await {
-            break;
+        if !moving {
+            let guided = probe.has_gradients() && !mixed && strides.len() > 1;
+            let moves =
+                if guided { climb.level_moves().await } else { pair_moves(probe, &strides) };
+            if !climb.try_moves(moves).await {
+                break;
+            }
         }
     }
     if climb.here.is_converged() && climb.closest.is_finite() {
@@ -77,6 +82,47 @@ fn pair_moves(probe: Probe, strides: &[(usize, i64)]) -> Vec<Move> {
 }
 
 impl Climb<'_> {
+    /// Moves of a few steps along a few axes that the tangents say are feasible and only just
+    /// downhill. Where every single step is uphill, these stay on the floor of a narrow valley.
+    async fn level_moves(&self) -> Vec<Move> {
+        let (kept, drawn) = (20, 300);
+        let (here, space) =
+            (self.probe.score(self.here.position().into(), true).await, self.probe.space());
+        let step = |(axis, &z): (&Axis, &f64)| {
+            let [up, down] = [1, -1].map(|way| (space.axis_domain(axis).stepped(z, way) - z).abs());
+            up.max(down)
+        };
+        let steps: Vec<f64> = space.axes().iter().zip(&here.position).map(step).collect();
+        let change = |output: usize, steps_taken: &[(usize, i64)]| {
+            let by_axis =
+                |g: &[f64]| steps_taken.iter().map(|&(a, k)| g[a] * steps[a] * k as f64).sum();
+            here.gradient(output).map_or(0.0, by_axis)
+        };
+        let (mut rng, mut moves) = (self.probe.rng(), Vec::with_capacity(drawn));
+        let far = 4;
+        for _ in 0..drawn {
+            let reach = rng.random_range(1..=far);
+            let mut taken = [(); 3]
+                .map(|()| (rng.random_range(0..steps.len()), rng.random_range(-reach..=reach)));
+            if change(0, &taken) > 0.0 {
+                taken.iter_mut().for_each(|(_, count)| *count = -*count);
+            }
+            let mut constraints = here.constraints.iter().enumerate();
+            let fall = -change(0, &taken);
+            let distinct =
+                taken[0].0 != taken[1].0 && taken[1].0 != taken[2].0 && taken[0].0 != taken[2].0;
+            if (distinct || steps.len() == 2)
+                && fall > 0.0
+                && constraints.all(|(index, c)| c + change(1 + index, &taken) <= c.max(0.0))
+            {
+                moves.push((fall, taken));
+            }
+        }
+        moves.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        moves.dedup_by(|a, b| a.0 == b.0);
+        moves.into_iter().take(kept).map(|(_, taken)| taken.into()).collect()
+    }
+
     /// Takes the best of `moves` if it gains. Returns whether it did.
     async fn try_moves(&mut self, moves: Vec<Move>) -> bool {
         let space = self.probe.space();

@@ -35,7 +35,7 @@ impl Metric {
         matches!(self.memory, Memory::Nothing)
     }
 
-    pub fn forget(&mut self) {
+    fn forget(&mut self) {
         self.memory = Memory::Nothing;
     }
 
@@ -79,7 +79,7 @@ impl Metric {
         }
         self.softness = softness;
         if self.is_fresh() {
-            let diagonal = |cell: usize| if cell % (axes + 1) == 0 { softness } else { 0.0 };
+            let diagonal = |cell: usize| if cell.is_multiple_of(axes + 1) { softness } else { 0.0 };
             self.memory = match axes {
                 ..=DENSE_AXES => Memory::Dense((0..axes * axes).map(diagonal).collect()),
                 _ => Memory::Limited(VecDeque::new()),
@@ -90,7 +90,7 @@ impl Metric {
                 let hy: Vec<f64> = rows.chunks(axes).map(|row| dot(row, &y)).collect();
                 // BFGS is slow to correct an H that is too small, so such an H is first scaled up.
                 let yhy = dot(&y, &hy);
-                let growth = (sy / yhy).max(1.0).min(crate::knob("GR", 10.0));
+                let growth = if yhy < sy { (sy / yhy).clamp(1.0, 20.0) } else { 1.0 };
                 let (along, across) = ((1.0 + growth * yhy / sy) / sy, growth / sy);
                 for ((row, s_i), hy_i) in rows.chunks_mut(axes).zip(&s).zip(&hy) {
                     let (by_s, by_hy) = (along * s_i - across * hy_i, across * s_i);

@@ -9,7 +9,7 @@ use super::quadratic::{self, Linear, Solution};
 use super::slopes::Slopes;
 use crate::problem::{Axis, Derivatives, Sample};
 use crate::search::probe::Probe;
-use crate::vector::{add_scaled, difference, distance, dot, norm};
+use crate::vector::{add_scaled, difference, dot, norm};
 
 /// A step this small, relative to the position, changes nothing that matters.
 const TOLERANCE: f64 = 1e-10;
@@ -34,7 +34,6 @@ pub struct Newton<'a> {
 /// A proposed step.
 pub struct Proposal {
     pub solution: Solution,
-    constraints: Vec<Linear>,
     pub length: f64,
     /// The fall in merit that its slope promises.
     pub promise: f64,
@@ -59,7 +58,7 @@ impl<'a> Newton<'a> {
         let mut slopes = Slopes::new(probe);
         let here = slopes.complete(start).await;
         let metric = Metric::new((reach / norm(here.gradient(0)?)).min(softness.unwrap_or(1e150)));
-        let (held, reserves) = (Vec::new(), vec![crate::knob("RS", FIRST_RESERVE); probe.axes()]);
+        let (held, reserves) = (Vec::new(), vec![FIRST_RESERVE; probe.axes()]);
         Some(Self { probe, slopes, metric, merit: Merit::new(probe), here, reach, held, reserves })
     }
 
@@ -77,6 +76,12 @@ impl<'a> Newton<'a> {
             }
         }
         sharper
+    }
+
+    /// Forgets the curvature, so that the next step is a short one along the unbalanced force.
+    pub fn restart(&mut self, proposal: &Proposal) {
+        self.reach = self.reach.max(1e-3);
+        self.metric = Metric::new(1e-3 / norm(&proposal.solution.force));
     }
 
     pub fn gradient(&self) -> &[f64] {
@@ -120,7 +125,7 @@ impl<'a> Newton<'a> {
         let promise = self.merit.weigh(&here, &constraints, &solution);
         let (length, rounding) = (norm(&solution.step), self.merit.rounding(&here, &constraints));
         limited |= length > 0.99 * self.reach;
-        Proposal { solution, constraints, length, promise, rounding, limited }
+        Proposal { solution, length, promise, rounding, limited }
     }
 
     /// How far each axis may move down and up.
@@ -155,9 +160,12 @@ impl<'a> Newton<'a> {
     pub async fn advance(&mut self, proposal: &Proposal) -> bool {
         let &Proposal { ref solution, length, promise, rounding, .. } = proposal;
         let origin = self.here.clone();
-        let along = |step: &[f64], share: f64| {
+        let along = |share: f64| {
             let mut position = origin.position.clone();
-            add_scaled(&mut position, share, step);
+            for (z, d) in position.iter_mut().zip(&solution.step) {
+                // A step that all but cancels a coordinate is aiming at zero.
+                *z = Some(*z + share * d).filter(|new| new.abs() > 1e-8 * z.abs()).unwrap_or(0.0);
+            }
             position
         };
         let before = self.merit.of(&origin);
@@ -166,17 +174,7 @@ impl<'a> Newton<'a> {
         let first_share = (1.25 * self.reach / length).min(1.0);
         let mut share = first_share;
         // The first trial usually succeeds, so its derivatives are asked for in the same batch.
-        let mut trial = self.slopes.at(along(&solution.step, share)).await;
-        if !acceptable(self.merit.of(&trial)) && share == 1.0 && !trial.constraints.is_empty() {
-            // A curved constraint can spoil a good step (the Maratos effect): aim off for it.
-            let bent = self.merit.bend(&proposal.constraints, &trial, &solution.step);
-            let corrected = self.constrained_step(&bent).step;
-            if distance(&corrected, &solution.step) < 0.5 * length {
-                let second =
-                    self.probe.score(along(&corrected, 1.0), self.probe.has_gradients()).await;
-                trial = if acceptable(self.merit.of(&second)) { second } else { trial };
-            }
-        }
+        let mut trial = self.slopes.at(along(share)).await;
         while !acceptable(self.merit.of(&trial)) {
             let rise = self.merit.of(&trial) - before;
             share *= (0.5 * share * promise / (share * promise + rise)).clamp(0.1, 0.5);
@@ -185,7 +183,7 @@ impl<'a> Newton<'a> {
             if !(share * promise > rounding && share * length > shortest) {
                 return false;
             }
-            trial = self.probe.score(along(&solution.step, share), false).await;
+            trial = self.probe.score(along(share), false).await;
         }
         if trial.derivatives.is_empty() {
             trial = self.slopes.complete(&trial).await;
@@ -210,11 +208,8 @@ impl<'a> Newton<'a> {
         if !solution.multipliers.is_empty() {
             for (axis, (down, up)) in self.room(origin).into_iter().enumerate() {
                 let insists = share == 1.0 && [down, up].contains(&solution.step[axis]);
-                self.reserves[axis] = if insists {
-                    self.reserves[axis].powi(2)
-                } else {
-                    crate::knob("RS", FIRST_RESERVE)
-                };
+                self.reserves[axis] =
+                    if insists { self.reserves[axis].powi(2) } else { FIRST_RESERVE };
             }
         }
         if solution.conflicted || self.is_fit() {

@@ -7,7 +7,6 @@
 use crate::vector::{add_scaled, dot, norm};
 
 /// `value + normal·d` is at most zero, or for an equality zero.
-#[derive(Clone)]
 pub struct Linear {
     pub normal: Vec<f64>,
     pub value: f64,

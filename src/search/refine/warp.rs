@@ -14,10 +14,7 @@ pub struct Warp(Vec<Option<f64>>);
 impl Warp {
     pub fn new(probe: Probe) -> Self {
         let ceiling = |(kind, &(least, most)): (&Constraint, &(f64, f64))| {
-            (*kind == Constraint::Inequality
-                && most > 0.0
-                && -least > crate::knob("WR", 1e4) * most)
-                .then_some(most)
+            (*kind == Constraint::Inequality && most > 0.0 && -least > 1e4 * most).then_some(most)
         };
         let extremes = &probe.shared.gate.borrow().tally.constraint_extremes;
         Self(probe.shared.problem.constraints.iter().zip(extremes).map(ceiling).collect())
