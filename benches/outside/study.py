@@ -19,7 +19,7 @@ def sweep(function: str, loss: str, options: argparse.Namespace) -> list[Run]:
     out = options.out / f"{function}-{loss}"
     files = ["--config", CONFIGS / f"experiment1-{function}.json", "--grid", CONFIGS / "study.json", "--out", out]
     changes = ["--set", f"model.loss={loss}", "--set", f"seed={options.seed}", "--sample", str(options.sample)]
-    subprocess.run([BINARY, "sweep", *files, *changes], check=True, stdout=subprocess.DEVNULL)
+    subprocess.run([BINARY, "sweep", *map(str, files), *changes], check=True, stdout=subprocess.DEVNULL)
     with open(out / "sweep.csv") as table:
         return [{**entry, "folder": str(out / entry["run"])} for entry in csv.DictReader(table)]
 

@@ -28,6 +28,13 @@ pub struct Range {
     high: f64,
 }
 
+/// Keeps the compiler from computing a logarithm for every linear range, just in case.
+#[cold]
+#[inline(never)]
+fn apart(function: fn(f64) -> f64, x: f64) -> f64 {
+    function(x)
+}
+
 impl Range {
     pub fn new(min: f64, max: f64, log: bool) -> Result<Self, String> {
         if min > max {
@@ -51,12 +58,12 @@ impl Range {
             self.max
         } else {
             let scaled = position * self.width;
-            (if self.log { scaled.exp() } else { scaled }).clamp(self.min, self.max)
+            (if self.log { apart(f64::exp, scaled) } else { scaled }).clamp(self.min, self.max)
         }
     }
 
     fn position(&self, value: f64) -> f64 {
-        (if self.log { value.ln() } else { value }) / self.width
+        (if self.log { apart(f64::ln, value) } else { value }) / self.width
     }
 }
 

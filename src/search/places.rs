@@ -63,7 +63,16 @@ impl Places {
             below -= usize::from(slots[0].is_some());
             above += usize::from(slots[1].is_some());
             for slot in slots.into_iter().flatten() {
-                let square = squared_distance(&self.coordinates[slot * width..][..width], position);
+                // Most positions are out of reach after the first few dozen coordinates.
+                let mut square = 0.0;
+                for (theirs, ours) in
+                    self.coordinates[slot * width..].chunks(32).zip(position.chunks(32))
+                {
+                    square += squared_distance(&theirs[..ours.len()], ours);
+                    if square > least {
+                        break;
+                    }
+                }
                 if square <= least && accept(self.shadows[slot].1) {
                     (found, least) = (Some(self.shadows[slot].1), square);
                 }

@@ -30,6 +30,14 @@ fn the_bundled_problems_reach_their_known_optima() {
 }
 
 #[test]
+fn a_long_curved_valley_between_constraints_is_one_optimum() {
+    for seed in 1..=10 {
+        let result = solve(&with(bundled("spring"), json!({"seed": seed})));
+        assert_eq!(result["optima"].as_array().unwrap().len(), 1, "seed {seed}");
+    }
+}
+
+#[test]
 fn the_classics_have_all_their_optima() {
     let known = [
         ("rastrigin", 0.0, 1),

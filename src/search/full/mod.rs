@@ -9,21 +9,23 @@ mod sketch;
 mod survey;
 
 use std::cell::{Cell, RefCell};
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::archive::{Archive, Finish, Optimum};
+use super::archive::{Archive, Finish, Optimum, SAME_PLACE};
 use super::probe::{Probe, Shared, Task};
 use super::recipe::Recipe;
 use super::refine::Brief;
 use super::{Next, Stop, Wanted};
 use crate::model::Loss;
-use crate::problem::Derivatives;
+use crate::problem::{Derivatives, Sample};
+use crate::vector::distance;
 use schedule::{Kind, Schedule, Situation};
 
 /// How many of the best entries are finished, so that lesser optima can be listed.
 const LISTED: usize = 10;
-/// How many lesser optima are kept as parents and landmarks, unless all are wanted.
+/// The most lesser optima that are kept as parents and landmarks, unless all are wanted.
 const KEPT: usize = 1_000;
 
 /// What the epochs of `full` have in common: a small network, since they are short.
@@ -49,6 +51,8 @@ pub struct Full {
     started: Cell<bool>,
     mopped_up: Cell<bool>,
     tidied: Cell<bool>,
+    /// The evaluation whose point was last refined just for being the best.
+    claimed: Cell<u64>,
     /// The optima of a search on a sketch of the objective, and whether that search settled.
     sketched: Option<(Vec<Vec<f64>>, bool)>,
 }
@@ -83,7 +87,7 @@ impl<'a> Explorer<'a> {
     /// Keeps a generation's memory, and the work of telling its basins apart, in proportion.
     fn largest_generation(self) -> usize {
         let outputs = 1 + self.probe.shared.problem.constraints.len();
-        (2_000_000 / (self.probe.axes() * outputs)).clamp(8, 512)
+        (100_000 / self.probe.axes()).min(2_000_000 / (self.probe.axes() * outputs)).clamp(8, 512)
     }
 }
 
@@ -95,11 +99,12 @@ impl Full {
     fn situation(&self, Shared { problem, settings, traits, .. }: &Shared) -> Situation {
         let (axes, archive) = (problem.space.axes().len(), self.archive.borrow());
         let has_gradients = traits.derivatives != Derivatives::None;
-        let step =
-            if has_gradients && problem.space.size().is_none() { 3.0 } else { 1.0 + axes as f64 };
+        let is_discrete = problem.space.size().is_some();
+        let step = if has_gradients && !is_discrete { 3.0 } else { 1.0 + axes as f64 };
         Situation {
             axes,
             has_gradients,
+            is_discrete,
             step,
             basins: archive.len(),
             tied: archive.tied(settings.ties),
@@ -134,7 +139,8 @@ impl Full {
             return Next::Stop(if exhausted { Stop::Exhausted } else { Stop::Settled });
         }
         self.tidied.set(settled);
-        if shared.settings.optima == Wanted::Best && situation.basins > situation.tied + KEPT {
+        let kept = KEPT.min(200_000 / situation.axes).max(10 * LISTED);
+        if shared.settings.optima == Wanted::Best && situation.basins > situation.tied + kept {
             self.scouting
                 .borrow()
                 .prune(&mut self.archive.borrow_mut(), situation.tied + 5 * LISTED);
@@ -157,6 +163,23 @@ impl Full {
             && !self.mopped_up.replace(true)
         {
             return Some(Task::simple(self.explorer(shared, Kind::Survey).mop_up()));
+        }
+        // A cloud or a probe may have passed over a point that is better than any optimum known.
+        let unclaimed = |best: &&Rc<Sample>| {
+            let leads = |known: &Rc<Optimum>| {
+                best.score < known.level && distance(&best.position, known.position()) > SAME_PLACE
+            };
+            let left_alone =
+                !shared.traits.external || gate.tally.counts.evaluations > best.number + 1_000;
+            left_alone
+                && archive.best().is_some_and(leads)
+                && self.claimed.replace(best.number) != best.number
+        };
+        if let Some(best) = gate.tally.best.as_ref().filter(unclaimed).cloned() {
+            let explorer = self.explorer(shared, Kind::Survey);
+            return Some(Task::simple(
+                async move { explorer.refine(best, explorer.brief(0.01)).await },
+            ));
         }
         let affordable = self.schedule.account(Kind::Polish).get() < 0.03 * self.schedule.total();
         let mut leading = archive.ranked().take(if tidies || affordable { LISTED } else { 0 });

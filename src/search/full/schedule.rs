@@ -22,6 +22,7 @@ pub enum Kind {
 pub struct Situation {
     pub axes: usize,
     pub has_gradients: bool,
+    pub is_discrete: bool,
     /// The effort of one step of refinement.
     pub step: f64,
     /// Entries of the archive.
@@ -83,13 +84,22 @@ impl Schedule {
             Kind::Survey => (1.0, 0.0),
             // Where recombination works at all, it soon shows.
             Kind::Inherit if at.axes > 1 && at.basins > 1 => {
-                (if self.drought(kind) < 500.0 * at.step { 1.0 } else { 0.3 }, 6.0 * at.step)
+                let patience = 500.0 * at.step + 3.0 * self.records[kind as usize].paid_at.get();
+                (
+                    if self.drought(kind) < patience {
+                        1.0 + 2.0 * self.records[kind as usize].merit.get()
+                    } else {
+                        0.3
+                    },
+                    6.0 * at.step,
+                )
             }
-            // Optima that tie are most likely global, with nothing deeper around them. In few
+            // Optima that tie are most likely global, with nothing deeper around them, and on a
+            // lattice a cloud soon collapses onto a few points. In few
             // variables a survey soon sees the whole box, and funnels can wait.
             Kind::Funnel if at.basins > 0 => {
                 let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 500.0 / axes };
-                (if at.tied > 1 { 0.1 } else { 1.0 }, wait)
+                (if at.tied > 1 || at.is_discrete { 0.1 } else { 1.0 }, wait)
             }
             Kind::Scout if at.basins > at.tied => {
                 (if at.has_gradients { 0.2 } else { 2.5 }, 200.0 * at.step)
@@ -117,6 +127,7 @@ impl Schedule {
     pub fn is_settled(&self, at: &Situation) -> bool {
         let steps = 250 * (1 + at.axes.min(10)) + 100 * at.basins.min(150 * at.axes).min(1_000);
         self.total() - self.last_find.get()
-            >= (steps as f64 * at.step).max(2.0 * self.last_find.get())
+            >= (steps as f64 * at.step * if at.is_discrete { 1.5 } else { 1.0 })
+                .max(2.0 * self.last_find.get())
     }
 }

@@ -5,7 +5,7 @@ use std::rc::Rc;
 use super::Brief;
 use super::newton::{Newton, Proposal};
 use crate::problem::{Sample, Score};
-use crate::search::archive::{Finish, Optimum};
+use crate::search::archive::{Finish, Optimum, SAME_PLACE};
 use crate::search::probe::Probe;
 use crate::vector::{distance, norm};
 
@@ -146,12 +146,13 @@ impl Course {
 
 /// At an optimum, the active constraints balance the gradient. If they do not, the steps vanished
 /// only because the curvature was overestimated.
-fn is_unbalanced(newton: &Newton, Proposal { solution, .. }: &Proposal) -> bool {
-    let constrained = solution.multipliers.iter().any(|&multiplier| multiplier != 0.0);
-    constrained
-        && !solution.conflicted
-        && !newton.is_fit()
-        && norm(&solution.force) > 1e-3 * norm(newton.gradient())
+fn is_unbalanced(newton: &Newton, proposal: &Proposal) -> bool {
+    let leftover = norm(&proposal.solution.force);
+    is_on_constraint(proposal) && !newton.is_fit() && leftover > 1e-3 * norm(newton.gradient())
+}
+
+fn is_on_constraint(Proposal { solution, .. }: &Proposal) -> bool {
+    !solution.conflicted && solution.multipliers.iter().any(|&multiplier| multiplier != 0.0)
 }
 
 fn conclude(newton: &Newton, proposal: Proposal, finish: Finish) -> Optimum {
@@ -169,6 +170,10 @@ fn conclude(newton: &Newton, proposal: Proposal, finish: Finish) -> Optimum {
             let slack = merit.slack(here, &proposal.solution.multipliers);
             optimum.error = 4.0 * (proposal.promise.abs() + proposal.rounding) + unresolved + slack;
             optimum.radius = (10.0 * (proposal.length + norm(&blurs))).min(1e-4);
+            if is_on_constraint(&proposal) {
+                // No straight test can show that two points on a curved constraint share a basin.
+                optimum.radius = SAME_PLACE / 2.0;
+            }
         }
         Finish::Abandoned => {
             optimum.level = Score::feasible(merit.of(here) - 0.5 * proposal.promise);

@@ -2,8 +2,8 @@
 
 use std::rc::Rc;
 
-use rand::RngExt;
 use rand::seq::SliceRandom;
+use rand::{Rng, RngExt};
 
 use super::Brief;
 use super::descent::descend;
@@ -85,7 +85,8 @@ impl Climb<'_> {
     /// Moves of a few steps along a few axes that the tangents say are feasible and only just
     /// downhill. Where every single step is uphill, these stay on the floor of a narrow valley.
     async fn level_moves(&self) -> Vec<Move> {
-        let (kept, drawn) = (20, 300);
+        const KEPT: usize = 24;
+        const DRAWN: usize = 300;
         let (here, space) =
             (self.probe.score(self.here.position().into(), true).await, self.probe.space());
         let step = |(axis, &z): (&Axis, &f64)| {
@@ -98,12 +99,18 @@ impl Climb<'_> {
                 |g: &[f64]| steps_taken.iter().map(|&(a, k)| g[a] * steps[a] * k as f64).sum();
             here.gradient(output).map_or(0.0, by_axis)
         };
-        let (mut rng, mut moves) = (self.probe.rng(), Vec::with_capacity(drawn));
-        let far = 4;
-        for _ in 0..drawn {
-            let reach = rng.random_range(1..=far);
-            let mut taken = [(); 3]
-                .map(|()| (rng.random_range(0..steps.len()), rng.random_range(-reach..=reach)));
+        let (mut rng, mut moves) = (self.probe.rng(), Vec::with_capacity(DRAWN));
+        for _ in 0..DRAWN {
+            // One draw, taken apart, is several times faster than a draw for each choice.
+            let mut digits = rng.next_u64();
+            let mut digit = |base: usize| {
+                let wide = u128::from(digits) * base as u128;
+                digits = wide as u64;
+                (wide >> 64) as usize
+            };
+            let reach = 1 + digit(4);
+            let mut taken =
+                [(); 3].map(|()| (digit(steps.len()), digit(2 * reach + 1) as i64 - reach as i64));
             if change(0, &taken) > 0.0 {
                 taken.iter_mut().for_each(|(_, count)| *count = -*count);
             }
@@ -120,7 +127,7 @@ impl Climb<'_> {
         }
         moves.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
         moves.dedup_by(|a, b| a.0 == b.0);
-        moves.into_iter().take(kept).map(|(_, taken)| taken.into()).collect()
+        moves.into_iter().take(KEPT).map(|(_, taken)| taken.into()).collect()
     }
 
     /// Takes the best of `moves` if it gains. Returns whether it did.

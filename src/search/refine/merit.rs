@@ -88,6 +88,15 @@ impl<'a> Merit<'a> {
         self.kinds.iter().enumerate().map(row).collect()
     }
 
+    /// The same tangents, shifted by what they missed at `trial`, which lies `step` away.
+    pub fn bend(&self, constraints: &[Linear], trial: &Sample, step: &[f64]) -> Vec<Linear> {
+        let shifted = |(index, row): (usize, &Linear)| Linear {
+            value: self.warp.value(trial, index) + self.margins[index] - dot(&row.normal, step),
+            ..row.clone()
+        };
+        constraints.iter().enumerate().map(shifted).collect()
+    }
+
     /// Sets the penalties so that the step goes downhill, and returns the fall that it promises.
     pub fn weigh(&mut self, at: &Sample, constraints: &[Linear], solution: &Solution) -> f64 {
         let keeps = !solution.conflicted && self.value_weight > 0.0;

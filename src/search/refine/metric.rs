@@ -71,9 +71,10 @@ impl Metric {
     }
 
     /// Learns from a step `s` that changed the gradient by `y`, with s·y above zero.
-    pub fn learn(&mut self, s: Vec<f64>, y: Vec<f64>) {
+    pub fn learn(&mut self, s: Vec<f64>, y: Vec<f64>, constrained: bool) {
         let (sy, axes) = (dot(&s, &y), s.len());
-        let softness = sy / dot(&y, &y);
+        // Under constraints most of y lies across them, and says nothing of the way along them.
+        let softness = if constrained { dot(&s, &s) / sy } else { sy / dot(&y, &y) };
         if !(softness.is_normal() && softness > 0.0 && sy.is_normal()) {
             return;
         }

@@ -9,7 +9,7 @@ use super::quadratic::{self, Linear, Solution};
 use super::slopes::Slopes;
 use crate::problem::{Axis, Derivatives, Sample};
 use crate::search::probe::Probe;
-use crate::vector::{add_scaled, difference, dot, norm};
+use crate::vector::{add_scaled, difference, distance, dot, norm};
 
 /// A step this small, relative to the position, changes nothing that matters.
 const TOLERANCE: f64 = 1e-10;
@@ -34,6 +34,7 @@ pub struct Newton<'a> {
 /// A proposed step.
 pub struct Proposal {
     pub solution: Solution,
+    constraints: Vec<Linear>,
     pub length: f64,
     /// The fall in merit that its slope promises.
     pub promise: f64,
@@ -115,17 +116,28 @@ impl<'a> Newton<'a> {
             for ((axis, &z), step) in places.zip(&mut step) {
                 *step = if leaves_bounds(axis, z, -*step) { 0.0 } else { -*step };
             }
-            Solution { step, multipliers: Vec::new(), force: gradient, conflicted: false }
+            Solution {
+                step,
+                multipliers: Vec::new(),
+                force: gradient,
+                conflicted: false,
+                exact: true,
+            }
         } else {
             self.constrained_step(&constraints)
         };
+        if !solution.exact && !self.metric.is_fresh() && !self.is_fit() {
+            // Curvature learned along constraints can grow too uneven to solve with.
+            self.metric = Metric::new(self.metric.softness.min(self.reach / norm(self.gradient())));
+            solution = self.constrained_step(&constraints);
+        }
         if !solution.step.iter().all(|d| d.is_finite()) {
             solution.step.fill(0.0);
         }
         let promise = self.merit.weigh(&here, &constraints, &solution);
         let (length, rounding) = (norm(&solution.step), self.merit.rounding(&here, &constraints));
         limited |= length > 0.99 * self.reach;
-        Proposal { solution, length, promise, rounding, limited }
+        Proposal { solution, constraints, length, promise, rounding, limited }
     }
 
     /// How far each axis may move down and up.
@@ -160,9 +172,9 @@ impl<'a> Newton<'a> {
     pub async fn advance(&mut self, proposal: &Proposal) -> bool {
         let &Proposal { ref solution, length, promise, rounding, .. } = proposal;
         let origin = self.here.clone();
-        let along = |share: f64| {
+        let along = |step: &[f64], share: f64| {
             let mut position = origin.position.clone();
-            for (z, d) in position.iter_mut().zip(&solution.step) {
+            for (z, d) in position.iter_mut().zip(step) {
                 // A step that all but cancels a coordinate is aiming at zero.
                 *z = Some(*z + share * d).filter(|new| new.abs() > 1e-8 * z.abs()).unwrap_or(0.0);
             }
@@ -174,7 +186,17 @@ impl<'a> Newton<'a> {
         let first_share = (1.25 * self.reach / length).min(1.0);
         let mut share = first_share;
         // The first trial usually succeeds, so its derivatives are asked for in the same batch.
-        let mut trial = self.slopes.at(along(share)).await;
+        let mut trial = self.slopes.at(along(&solution.step, share)).await;
+        if !acceptable(self.merit.of(&trial)) && share == 1.0 && !trial.constraints.is_empty() {
+            // A curved constraint can spoil a good step (the Maratos effect): aim off for it.
+            let bent = self.merit.bend(&proposal.constraints, &trial, &solution.step);
+            let corrected = self.constrained_step(&bent).step;
+            if distance(&corrected, &solution.step) < 0.5 * length {
+                let second =
+                    self.probe.score(along(&corrected, 1.0), self.probe.has_gradients()).await;
+                trial = if acceptable(self.merit.of(&second)) { second } else { trial };
+            }
+        }
         while !acceptable(self.merit.of(&trial)) {
             let rise = self.merit.of(&trial) - before;
             share *= (0.5 * share * promise / (share * promise + rise)).clamp(0.1, 0.5);
@@ -183,7 +205,7 @@ impl<'a> Newton<'a> {
             if !(share * promise > rounding && share * length > shortest) {
                 return false;
             }
-            trial = self.probe.score(along(share), false).await;
+            trial = self.probe.score(along(&solution.step, share), false).await;
         }
         if trial.derivatives.is_empty() {
             trial = self.slopes.complete(&trial).await;
@@ -235,6 +257,6 @@ impl<'a> Newton<'a> {
                 .zip(&solution.force)
                 .for_each(|(y, f)| *y = kept * *y - (1.0 - kept) * share * f);
         }
-        self.metric.learn(s, y);
+        self.metric.learn(s, y, !solution.multipliers.is_empty());
     }
 }

@@ -7,6 +7,7 @@
 use crate::vector::{add_scaled, dot, norm};
 
 /// `value + normal·d` is at most zero, or for an equality zero.
+#[derive(Clone)]
 pub struct Linear {
     pub normal: Vec<f64>,
     pub value: f64,
@@ -21,6 +22,8 @@ pub struct Solution {
     pub force: Vec<f64>,
     /// Whether the constraints contradict each other or the bounds.
     pub conflicted: bool,
+    /// Whether the step meets them as well as rounding allows.
+    pub exact: bool,
 }
 
 /// A constraint that holds the step, scaled to a normal of length 1 and facing its violation.
@@ -118,7 +121,13 @@ pub fn solve(
     let left: f64 = (0..constraints.len()).map(|index| breach(index, &step).abs()).sum();
     let unmoved = vec![0.0; room.len()];
     let before: f64 = (0..constraints.len()).map(|index| breach(index, &unmoved).abs()).sum();
-    Solution { step, multipliers, force, conflicted: left > 1e-3 * before + 1e-9 }
+    Solution {
+        multipliers,
+        force,
+        conflicted: left > 1e-3 * before + 1e-9,
+        exact: left <= 1e-7 * before + 1e-12 * norm(&step) + 1e-17,
+        step,
+    }
 }
 
 /// Rebuilds the factor's rows from `first` on.
