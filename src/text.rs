@@ -42,6 +42,11 @@ pub fn number(text: &str) -> Option<f64> {
     text.parse().ok().or_else(|| text.replacen(['D', 'd'], "e", 1).parse().ok())
 }
 
+/// Reads a finite number, with any spaces around it.
+pub fn finite(text: &str) -> Option<f64> {
+    text.trim().parse().ok().filter(|number: &f64| number.is_finite())
+}
+
 /// A JSON number that is an integer where it can be.
 pub fn number_value(number: f64) -> Value {
     let whole = number.fract() == 0.0 && number.abs() < 1e15;

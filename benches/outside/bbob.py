@@ -21,9 +21,9 @@ def shares(values: Iterable[float], optimum: float, dimension: int) -> list[floa
     return [mean(error <= target for target in TARGETS) for error in least]
 
 
-def trial(task: tuple[int, int, int, int]) -> list[float]:
+def trial(task: tuple[int, int, int, int, bool]) -> list[float]:
     """Our shares at each budget, then the peer's."""
-    function, instance, dimension, seed = task
+    function, instance, dimension, seed, active = task
     problem = ioh.get_problem(function, instance, dimension, ioh.ProblemClass.BBOB)
     # Past the last target there is nothing left to count, so both stop there.
     optimum, budget = problem.optimum.y, BUDGETS[-1] * dimension
@@ -47,7 +47,7 @@ def trial(task: tuple[int, int, int, int]) -> list[float]:
     c_maes.utils.set_seed(seed)
     modules = c_maes.parameters.Modules()
     modules.restart_strategy = c_maes.options.RestartStrategy.BIPOP
-    modules.active = True
+    modules.active = active
     start = np.random.default_rng(seed).uniform(-4, 4, dimension)
     bounds = {"lb": problem.bounds.lb, "ub": problem.bounds.ub}
     settings = c_maes.Settings(
@@ -62,6 +62,9 @@ def main() -> None:
     parser.add_argument("--instances", type=int, nargs="+", default=range(1, 6))
     parser.add_argument("--first-seed", type=int, default=5001)
     parser.add_argument("--by-function", action="store_true", help="also print a row per function")
+    parser.add_argument(
+        "--active", action="store_true", help="give the peer its active update, which is off by default"
+    )
     options = parser.parse_args()
     heading("variables", *(f"{budget} per variable: ours, BIPOP, ratio" for budget in BUDGETS))
 
@@ -71,7 +74,11 @@ def main() -> None:
         row(name, *(f"{ours:.3f}, {peer:.3f}, {ours / max(peer, 1e-3):.2f}" for ours, peer in pairs))
 
     for dimension in [5, 10]:
-        tasks = [(f, i, dimension, options.first_seed + 100 * f + i) for f in range(1, 25) for i in options.instances]
+        tasks = [
+            (f, i, dimension, options.first_seed + 100 * f + i, options.active)
+            for f in range(1, 25)
+            for i in options.instances
+        ]
         trials = list(on_all_cores(trial, tasks))
         for function in range(1, 25) if options.by_function else []:
             show(f"{dimension}, f{function}", [t for task, t in zip(tasks, trials, strict=True) if task[0] == function])

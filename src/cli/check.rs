@@ -4,7 +4,7 @@ use clap::Args;
 use deepigen::config::{Job, Scorer, json};
 use deepigen::problem::program::{Program, Workers};
 use deepigen::problem::{Call, Reply};
-use deepigen::text::{bare, counted, exact};
+use deepigen::text::{bare, counted, exact, finite};
 use deepigen::{AtPath, Error, Result, refuse};
 use serde_json::Map;
 
@@ -45,7 +45,7 @@ impl Check {
             let Some((name, value)) = assignment.split_once('=') else {
                 refuse!("--at {assignment}: write NAME=VALUE, such as x=1,y=2");
             };
-            let number = value.trim().parse().ok().filter(|x: &f64| x.is_finite());
+            let number = finite(value);
             given.insert(
                 name.trim().into(),
                 number.map_or_else(|| json::parse_or_string(value), Into::into),
@@ -113,6 +113,7 @@ fn call_once(
     while signals.status().is_none() {
         workers.hint().inspect(|hint| note(&format!("warning: {hint}")));
         let Some(finished) = workers.collect().pop() else { continue };
+        workers.finish()?;
         rows.push(vec!["command".into(), workers.last_command()]);
         rows.extend(
             workers.last_line.as_ref().map(|line| vec!["sent".into(), line.trim_end().into()]),

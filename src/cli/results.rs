@@ -40,7 +40,7 @@ pub fn describe(result: &RunResult) -> String {
     }
     let ending = match result.stop {
         Stop::Settled => "Settled",
-        Stop::Evaluations => "Reached the limit of evaluations",
+        Stop::Evaluations => "Used up its budget",
         Stop::Seconds => "Reached the time limit",
         Stop::Target => "Reached the target",
         Stop::Generations => "Ran every generation",

@@ -49,7 +49,7 @@ pub struct Source {
 }
 
 fn variable(written: &str) -> Option<Value> {
-    let number = |text: &str| text.trim().parse().ok().filter(|x: &f64| x.is_finite());
+    let number = deepigen::text::finite;
     let (name, values) = written.split_once('=')?;
     let mut variable = match name.trim().strip_suffix(']').and_then(|name| name.split_once('[')) {
         Some((name, count)) => json!({"name": name, "count": json::parse_or_string(count)}),

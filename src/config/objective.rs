@@ -189,6 +189,19 @@ fn fit(config: &FitConfig, mut scope: Scope, constraints: Arc<Tape>) -> Result<S
     let text = text::read_file(&config.data, limits::DATA_BYTES)?;
     let mut table = data::read(&text, &headers, config.decimal).map_err(in_file)?;
     drop(text);
+    // A side that is undefined only in some rows, whatever the variables, is the data's fault.
+    let observed = over_rows(&tape, 1, &table);
+    if let Some(row) = observed
+        .iter()
+        .position(|x| !x.is_finite())
+        .filter(|_| observed.iter().any(|x| x.is_finite()))
+    {
+        return Err(in_file(format!(
+            "line {}: the left side of the model is undefined here",
+            table.lines[row]
+        )));
+    }
+    drop(observed);
     let mut row_weights = vec![1.0; table.lines.len()];
     if let Some(weights) = &weights {
         let mut compiler = Compiler::new(&scope, tape.inputs());
@@ -211,26 +224,31 @@ fn fit(config: &FitConfig, mut scope: Scope, constraints: Arc<Tape>) -> Result<S
     Ok(Scorer::Fit(Arc::new(Fit::new(tape, constraints, table.columns, row_weights)), source))
 }
 
-fn weigh(tape: &Tape, table: &data::Table) -> Result<Vec<f64>, String> {
-    let (mut scratch, mut weights) = (Scratch::default(), Vec::new());
+/// One output of `tape` in each row. It is undefined if it depends on a variable.
+fn over_rows(tape: &Tape, output: usize, table: &data::Table) -> Vec<f64> {
+    let mut scratch = Scratch::default();
     let mut block = tape.block::<1>(&mut scratch);
-    // Undefined variables expose a weight that depends on one.
     block.inputs().fill([f64::NAN]);
-    for (row, line) in table.lines.iter().enumerate() {
+    let at_row = |row: usize| {
         let cells = block.inputs().iter_mut().rev().zip(table.columns.iter().rev());
         cells.for_each(|(input, column)| *input = [column[row]]);
         block.run();
-        let [weight] = block.value(0);
-        if !(weight.is_finite() && weight >= 0.0) {
-            return Err(format!(
-                "line {line}: the weight is {weight}; it must be finite, 0 or more, and depend only on columns"
-            ));
-        }
-        weights.push(weight);
-    }
-    if weights.iter().all(|&weight| weight == 0.0) {
-        Err("every weight is 0".into())
-    } else {
-        Ok(weights)
+        block.value(output)[0]
+    };
+    (0..table.lines.len()).map(at_row).collect()
+}
+
+fn weigh(tape: &Tape, table: &data::Table) -> Result<Vec<f64>, String> {
+    let weights = over_rows(tape, 0, table);
+    match weights
+        .iter()
+        .zip(&table.lines)
+        .find(|(weight, _)| !(weight.is_finite() && **weight >= 0.0))
+    {
+        Some((weight, line)) => Err(format!(
+            "line {line}: the weight is {weight}; it must be finite, 0 or more, and depend only on columns"
+        )),
+        None if weights.iter().all(|&weight| weight == 0.0) => Err("every weight is 0".into()),
+        None => Ok(weights),
     }
 }

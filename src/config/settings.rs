@@ -81,6 +81,7 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
         success: config.success,
         start_region: region(&config.start, &problem.space)?,
         start_points: config.start.points.iter().enumerate().map(read).collect::<Result<_>>()?,
+        already_made: 0,
         ga: ga.clone(),
         model: model.clone(),
     };

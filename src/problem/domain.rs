@@ -203,6 +203,7 @@ impl Domain {
         found.ok_or_else(|| {
             let (min, max) = self.ends();
             match self {
+                Self::Range(_) if !written.is_number() => format!("{written} is not a number"),
                 Self::Range(_) => format!("{written} is outside the bounds {min}..{max}"),
                 Self::Grid(grid) => {
                     let step = grid.step / grid.scale;

@@ -37,7 +37,7 @@ impl Log {
     /// Goes on after the first `generations` rows.
     pub fn open(folder: &Path, generations: u64) -> Result<Self> {
         let path = folder.join(FILE);
-        let file = reopen(&path, if generations == 0 { 0 } else { generations + 1 })?;
+        let file = reopen(&path, |line, _| generations > 0 && line <= generations)?;
         let empty = file.metadata().at(&path)?.len() == 0;
         Ok(Self {
             writer: csv::WriterBuilder::new().has_headers(empty).from_writer(file),

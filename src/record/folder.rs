@@ -3,6 +3,7 @@
 use std::fs::{self, File, TryLockError};
 use std::io::{BufWriter, ErrorKind, Write};
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -91,6 +92,9 @@ impl Folder {
     pub fn claim(path: &Path) -> Result<Self> {
         fs::create_dir_all(path).at(path)?;
         let lock = File::options().create(true).append(true).open(path.join(LOCK)).at(path)?;
+        // A child that a killed run was just starting holds the lock for a moment longer.
+        let is_held = |_: &u32| matches!(lock.try_lock(), Err(TryLockError::WouldBlock));
+        (0..20).take_while(is_held).for_each(|_| std::thread::sleep(Duration::from_millis(25)));
         match lock.try_lock() {
             Ok(()) => Ok(Self { path: path.to_owned(), _lock: lock }),
             Err(TryLockError::WouldBlock) => {
@@ -148,15 +152,16 @@ impl Folder {
     }
 }
 
-/// Opens `path` for appending, after dropping all but its first `lines` whole lines.
-pub(super) fn reopen(path: &Path, lines: u64) -> Result<File> {
+/// Opens `path` for appending, after dropping its lines from the first that is torn or that `keep`,
+/// given its index, refuses.
+pub(super) fn reopen(path: &Path, keep: impl Fn(u64, &[u8]) -> bool) -> Result<File> {
     use std::io::BufRead;
     let file = File::options().create(true).read(true).append(true).open(path).at(path)?;
     let (mut reader, mut line, mut length) = (std::io::BufReader::new(&file), Vec::new(), 0);
-    for _ in 0..lines {
+    for index in 0.. {
         line.clear();
         reader.read_until(b'\n', &mut line).at(path)?;
-        if !line.ends_with(b"\n") {
+        if !line.ends_with(b"\n") || !keep(index, &line) {
             break;
         }
         length += line.len() as u64;

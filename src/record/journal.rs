@@ -31,15 +31,19 @@ pub struct Journal<'a> {
 }
 
 impl<'a> Journal<'a> {
-    /// Goes on after the first `rows`, or after all whole ones.
+    /// Goes on after the evaluation numbered `last`, or after all whole rows.
     pub fn open(
         folder: &Path,
         problem: &'a Problem,
         gradients: bool,
-        rows: Option<u64>,
+        last: Option<u64>,
     ) -> Result<Self> {
         let path = folder.join(FILE);
-        let file = reopen(&path, rows.map_or(u64::MAX, |rows| rows + 1))?;
+        let number =
+            |line: &[u8]| str::from_utf8(line).ok()?.split(',').next()?.parse::<u64>().ok();
+        let file = reopen(&path, |_, line| {
+            last.is_none_or(|last| number(line).is_none_or(|n| n <= last))
+        })?;
         let constraints =
             (1..=problem.constraints.len()).map(|index| format!("constraint:{index}"));
         let outputs =
@@ -124,7 +128,7 @@ pub fn parse(bytes: &[u8], problem: &Problem) -> Result<Vec<Entry>, usize> {
 fn entry(row: &csv::StringRecord, problem: &Problem) -> Option<Entry> {
     let point = read_point(&problem.space, row.iter().skip(LEADING))?;
     let (extras, outputs) = (LEADING + point.len()..row.len() - 1, 1 + problem.constraints.len());
-    let finite = |column: usize| row[column].parse().ok().filter(|x: &f64| x.is_finite());
+    let finite = |column: usize| text::finite(&row[column]);
     let whole = |reply: &Reply| [outputs, outputs * (1 + point.len())].contains(&reply.len());
     let reply = match &row[2] {
         "ok" => [LEADING - 1]

@@ -38,7 +38,7 @@ pub struct Replay<'a> {
 impl<'a> Replay<'a> {
     /// The first `adopted` of `entries` may be asked for under any number.
     pub fn new(
-        (traits, workers): (Traits, Workers),
+        (traits, mut workers): (Traits, Workers),
         journal: Journal<'a>,
         (mut entries, adopted): (Vec<Entry>, usize),
         warn: &'a dyn Fn(&str),
@@ -47,6 +47,7 @@ impl<'a> Replay<'a> {
         let age = entries.last().map_or(0.0, |entry| entry.seconds);
         let last_failure =
             entries.iter().rfind(|entry| entry.reply.is_empty()).map(|e| e.message.clone());
+        workers.has_worked = entries.iter().any(|entry| !entry.reply.is_empty());
         entries.sort_by_key(|entry| entry.number);
         let mut recorded = FxHashMap::<_, VecDeque<_>>::default();
         for entry in entries {
@@ -70,6 +71,11 @@ impl<'a> Replay<'a> {
             diverged: false,
             last_failure,
         }
+    }
+
+    /// See [`Workers::finish`].
+    pub fn finish(&mut self) -> Result<()> {
+        self.workers.finish()
     }
 
     /// The latest command, as a person would type it.

@@ -150,6 +150,11 @@ impl RunResult {
         serde_json::from_value(result).at(&path).map(Some)
     }
 
+    /// Whether the run ended by itself without one finite value.
+    pub fn never_worked(&self) -> bool {
+        self.stop != Stop::Interrupted && self.optima.is_empty()
+    }
+
     /// The best value, if a feasible point has it.
     pub fn best(&self) -> Option<f64> {
         self.optima.first().filter(|best| best.feasible).map(|best| best.value)

@@ -10,7 +10,7 @@ use super::{Folder, RunResult, convergence, result, tables, write_atomically};
 use crate::config::{Job, Scorer};
 use crate::problem::program::{Failure, Program, Workers};
 use crate::problem::{Objective, Sample};
-use crate::search::{self, Observer, Outcome, Progress, Settings, Start, Stop};
+use crate::search::{self, Observer, Outcome, Progress, Settings, Start};
 use crate::{AtPath, Error, Result};
 
 const CHECKPOINT: &str = "checkpoint.bin";
@@ -107,15 +107,28 @@ pub fn execute(
 ) -> Result<Ended> {
     Folder::check_data(folder.path(), job)?;
     let (mut notes, fingerprint) = (Folder::notes(folder.path())?, job.scorer.fingerprint());
+    let earlier = RunResult::read(folder.path())?;
+    let settings = Settings {
+        already_made: earlier.as_ref().map_or(0, |result| result.evaluations),
+        ..job.settings.clone()
+    };
+    if let Scorer::Program(program) = &job.scorer {
+        program.start_folder()?;
+        if earlier.is_some_and(|result| result.never_worked()) {
+            set_failures_aside(job, folder)?;
+        }
+    }
     folder.write_config(config)?;
     if notes.data != fingerprint {
         notes.data = fingerprint;
         folder.write_notes(&notes)?;
     }
     let (mut outcome, failure) = match (&job.scorer, job.scorer.in_process(threads)) {
-        (Scorer::Program(program), _) => run_program(job, program, folder, notes, watcher)?,
+        (Scorer::Program(program), _) => {
+            run_program(job, (program, &settings), folder, notes, watcher)?
+        }
         (_, Some(mut objective)) => {
-            (search(job, &job.settings, &mut *objective, folder, watcher)?, None)
+            (search(job, &settings, &mut *objective, folder, watcher)?, None)
         }
         (_, None) => unreachable!("whatever is not a program runs in process"),
     };
@@ -169,29 +182,32 @@ fn search(
     Ok(outcome)
 }
 
+/// Makes a run that never worked try its calls again.
+fn set_failures_aside(job: &Job, folder: &Folder) -> Result<()> {
+    let path = folder.file(journal::FILE);
+    if path.exists()
+        && journal::read(folder.path(), &job.problem)?.iter().all(|entry| entry.reply.is_empty())
+    {
+        fs::rename(&path, folder.file("evaluations-failed.csv")).at(&path)?;
+    }
+    // A later resume must not take this for its result.
+    fs::remove_file(folder.file(result::FILE)).at(folder.path())
+}
+
 /// Also returns the story of the last failed call.
 fn run_program(
     job: &Job,
-    program: &Program,
+    (program, settings): (&Program, &Settings),
     folder: &Folder,
     mut notes: Notes,
     watcher: &dyn Watcher,
 ) -> Result<(Outcome, Option<String>)> {
     let warn = |message: &str| watcher.warn(message);
-    let path = folder.file(journal::FILE);
-    let never_worked =
-        |result: RunResult| result.stop != Stop::Interrupted && result.optima.is_empty();
-    if RunResult::read(folder.path())?.is_some_and(never_worked) {
-        // Its calls are to be tried again, and a later resume must not take this for its result.
-        if journal::read(folder.path(), &job.problem)?.iter().all(|entry| entry.reply.is_empty()) {
-            fs::rename(&path, folder.file("evaluations-failed.csv")).at(&path)?;
-        }
-        fs::remove_file(folder.file(result::FILE)).at(folder.path())?;
-    }
     loop {
         let journal = Journal::open(folder.path(), &job.problem, program.gradient, None)?;
         let entries = journal::read(folder.path(), &job.problem)?;
-        let (mut settings, recorded) = (job.settings.clone(), entries.len());
+        let (mut settings, recorded) = (settings.clone(), entries.len());
+        settings.already_made = settings.already_made.min(recorded as u64);
         if notes.adopted > 0 {
             settings.start_points =
                 entries.iter().take(notes.adopted).map(|e| e.point.clone()).collect();
@@ -199,8 +215,9 @@ fn run_program(
         let workers = Workers::new(program, &job.problem.space, &folder.file("work"))?;
         let mut replay =
             Replay::new((program.traits(), workers), journal, (entries, notes.adopted), &warn);
-        let outcome = search(job, &settings, &mut replay, folder, watcher)?;
+        let mut outcome = search(job, &settings, &mut replay, folder, watcher)?;
         if !replay.diverged {
+            outcome.error = outcome.error.or(replay.finish().err());
             let story = |failure| format!("command: {}\n{failure}", replay.last_command());
             return Ok((outcome, replay.last_failure.as_ref().map(story)));
         }

@@ -57,7 +57,7 @@ pub fn read_point<'a>(space: &Space, cells: impl Iterator<Item = &'a str>) -> Op
         Domain::Labels(labels) => {
             labels.iter().position(|label| cell(label) == text).map(|i| i as f64)
         }
-        _ => text.parse().ok().filter(|number: &f64| number.is_finite()),
+        _ => text::finite(text),
     };
     let point: Vec<f64> =
         cells.take(space.names().len()).enumerate().map(read).collect::<Option<_>>()?;

@@ -26,6 +26,8 @@ pub enum Finish {
 pub struct Optimum {
     pub sample: Rc<Sample>,
     pub finish: Finish,
+    /// Whether it may be no optimum after all, and so is listed only if it ties for best.
+    pub doubtful: bool,
     /// The sample's score, or if refinement was abandoned the score that it was heading for.
     pub level: Score,
     /// How far the value may lie from the true optimum's.
@@ -44,6 +46,7 @@ impl Optimum {
     pub fn at(sample: Rc<Sample>, finish: Finish) -> Self {
         Self {
             finish,
+            doubtful: false,
             level: sample.score,
             error: 0.0,
             radius: 0.0,

@@ -62,6 +62,7 @@ impl<'a> Driver<'a, '_> {
                 return Ok(Stop::Interrupted);
             }
             if replayed_at.is_none()
+                && gate.borrow().may_stop()
                 && settings.stop.seconds.is_some_and(|limit| now.seconds >= limit)
             {
                 return Ok(Stop::Seconds);
@@ -74,9 +75,13 @@ impl<'a> Driver<'a, '_> {
     /// a time; later on, more at once keep its workers busy.
     fn batch(&self) -> usize {
         let Shared { settings, traits, gate, problem, .. } = self.shared;
-        let young = gate.borrow().tally.counts.evaluations
-            < (150.0 as u64) * problem.space.axes().len().max(5) as u64;
-        settings.batch.unwrap_or(traits.batch * if traits.external && !young { 4 } else { 1 })
+        let age = gate.borrow().tally.counts.evaluations / problem.space.axes().len().max(5) as u64;
+        let least = match age {
+            100..1_000 if traits.external => 8,
+            1_000.. if traits.external => 24,
+            _ => 0,
+        };
+        settings.batch.unwrap_or(traits.batch.max(least))
     }
 
     /// Lets the oldest task go on, then younger and new ones until a batch is full.

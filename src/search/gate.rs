@@ -12,8 +12,8 @@ use super::{Observer, Settings, Stop};
 use crate::Result;
 use crate::problem::{Call, Derivatives, Objective, Problem, Sample, Score, Traits, key};
 
-/// An external objective that has failed at this many points, and worked at none, never works.
-const HOPELESS_POINTS: u64 = 30;
+/// An external objective whose first so many calls all failed never works.
+const HOPELESS_CALLS: u64 = 30;
 /// Discrete spaces up to this size are remembered, and so can be used up.
 const SMALL_SPACE: u64 = 1 << 20;
 
@@ -101,6 +101,10 @@ impl<'a> Gate<'a> {
         self.problem.space.size() == Some(self.tally.remembered.len() as u64)
     }
 
+    pub fn may_stop(&self) -> bool {
+        self.tally.counts.evaluations >= self.settings.already_made
+    }
+
     /// Queues points, each with its position.
     pub fn ask(
         &mut self,
@@ -184,10 +188,10 @@ impl<'a> Gate<'a> {
             }
         }
         let hopeless = self.tally.best.is_none() && self.traits.external;
-        Ok(if self.reaches(self.settings.stop.target) {
+        Ok(if self.reaches(self.settings.stop.target) && self.may_stop() {
             Some(Stop::Target)
         } else {
-            (hopeless && self.tally.counts.evaluations >= HOPELESS_POINTS).then_some(Stop::Failed)
+            (hopeless && self.tally.counts.evaluations >= HOPELESS_CALLS).then_some(Stop::Failed)
         })
     }
 

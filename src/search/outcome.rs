@@ -50,6 +50,12 @@ pub fn rank(mut optima: Vec<Optimum>, shared: &Shared) -> Vec<Found> {
     }
     optima.sort_by(|a, b| a.sample.score.order(b.sample.score));
     optima.truncate(optima.partition_point(|optimum| optimum.sample.score.is_feasible()).max(1));
+    let first = optima[0].clone();
+    optima.retain(|optimum| {
+        !optimum.doubtful
+            || optimum.level == first.level
+            || optimum.ties(&first, shared.settings.ties)
+    });
     let found = |(rank, optimum): (usize, &Optimum)| Found {
         value: shared.problem.goal.orient(optimum.sample.score.value),
         point: optimum.sample.point.clone(),

@@ -23,6 +23,8 @@ pub struct Settings {
     /// For each axis, the part of the unit cube that holds the first chromosomes.
     pub start_region: Option<Vec<(f64, f64)>>,
     pub start_points: Vec<Vec<f64>>,
+    /// Evaluations that an earlier sitting made. No stop rule takes them back.
+    pub already_made: u64,
     pub ga: GaSettings,
     pub model: ModelSettings,
 }

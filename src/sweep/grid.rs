@@ -20,7 +20,7 @@ impl Values {
     /// Reads `1,2,3`, `FROM..TO` or `FROM..TO:STEP`. Each item of a list is JSON, or else a string.
     pub fn parse(written: &str) -> Result<Self, String> {
         let (range, step) = written.split_once(':').unwrap_or((written, "1"));
-        let number = |text: &str| text.trim().parse().ok().filter(|x: &f64| x.is_finite());
+        let number = text::finite;
         if let Some((from, to)) = range.split_once("..").filter(|(from, _)| number(from).is_some())
         {
             let (Some(from), Some(to), Some(step)) = (number(from), number(to), number(step))

@@ -190,8 +190,9 @@ impl Sweep {
 
     /// Returns why the run has no result, if it has none.
     fn run_one(&self, run: usize, path: &Path, audience: &dyn Audience) -> Result<Option<String>> {
-        let finished =
-            |result: &RunResult| !matches!(result.stop, Stop::Interrupted | Stop::Failed);
+        let finished = |result: &RunResult| {
+            !matches!(result.stop, Stop::Interrupted | Stop::Failed) && !result.never_worked()
+        };
         if let Some(result) = RunResult::read(path)?.filter(finished) {
             return Ok(result.message);
         }

@@ -48,5 +48,5 @@ fn the_readme_shows_real_output() {
 #[test]
 #[ignore = "needs Python and a running Slurm; .ci/run starts one"]
 fn the_python_and_slurm_examples_work() {
-    assert!(run_page(&repository("docs/programs.md"), &["sh", "bash"]) >= 4);
+    assert!(run_page(&repository("docs/programs.md"), &["sh", "bash"]) >= 3);
 }

@@ -90,6 +90,10 @@ fn nothing_is_misread_in_silence() {
         ),
         (CLEAN.replace("x,y\n", ""), "no header line"),
         ("x,y\n".into(), "no complete rows"),
+        ("x;y\n1;500\n2;1.000\n".into(), "thousands separator"),
+        ("x\ty\n1\t\u{2212}1,000\n".into(), "thousands separator"),
+        ("id,x,y\nA,1,2\n#2,2,40\n".into(), "line 3: `#2` may start a comment"),
+        ("x,y,z\n1,2,100\n2,100\n".into(), "line 3 has 2 cells"),
     ];
     for (data, words) in mistakes {
         line(&Lab::new(), data, "").exits(2).complains("d.csv").complains(words);

@@ -237,6 +237,16 @@ fn a_persistent_worker_that_dies_or_babbles_is_restarted_and_never_shifts_a_repl
 }
 
 #[test]
+fn a_worker_that_was_a_reply_ahead_all_along_is_an_error() {
+    let late =
+        "read -r last; echo 7; while read -r line; do echo ${last%% *}; last=$line; done; echo 1";
+    Lab::new()
+        .run(&program(late, json!({"persistent": true}), 20), "")
+        .exits(1)
+        .complains("more replies");
+}
+
+#[test]
 fn text_stays_text_in_arguments_tables_and_reports() {
     let (lab, choices) = (Lab::new(), ["=1+1", "<b>", "a b; c", "{x}", "$(touch hacked)"]);
     let config = json!({

@@ -24,7 +24,8 @@ fn a_program_killed_many_times_reaches_the_uninterrupted_result() {
         (Signal::KILL, -1),
     ];
     for (round, (signal, status)) in signals.into_iter().enumerate() {
-        let child = lab
+        let wanted = lab.lines("r/evaluations.csv") + 20;
+        let mut child = lab
             .command(if round == 0 {
                 "run --config c.json --out r --json"
             } else {
@@ -32,7 +33,10 @@ fn a_program_killed_many_times_reaches_the_uninterrupted_result() {
             })
             .spawn()
             .unwrap();
-        wait_until(|| lab.lines("r/evaluations.csv") > 25 * (round + 1));
+        wait_until(|| {
+            assert!(child.try_wait().unwrap().is_none(), "round {round} ended by itself");
+            lab.lines("r/evaluations.csv") > wanted
+        });
         let done = interrupt(child, signal).exits(status);
         assert!(
             status < 0
@@ -101,6 +105,24 @@ fn a_formula_run_goes_on_from_its_checkpoint() {
         assert_eq!(lab.timeless("r/convergence.csv"), lab.timeless("whole/convergence.csv"));
         assert_eq!(lab.lines("r/evaluations.csv"), lab.lines("whole/evaluations.csv"));
     }
+}
+
+#[test]
+fn a_resume_never_takes_back_what_a_run_found() {
+    let lab = Lab::new();
+    let whole = lab.run(&himmelblau(HIMMELBLAU), "--out r").exits(0).json();
+    for rule in ["target=50", "seconds=1e-9"] {
+        let resumed = lab.deepigen(&format!("resume r --set stop.{rule} --json")).exits(0).json();
+        assert_eq!(
+            (&resumed["optima"], &resumed["evaluations"]),
+            (&whole["optima"], &whole["evaluations"])
+        );
+    }
+    lab.run(&program(BOWL, json!({}), 8), "--out p").exits(0);
+    lab.deepigen("resume p --set stop.evaluations=60 --set objective.program.command[0]=shh")
+        .exits(1)
+        .complains("cannot start shh");
+    assert_eq!(lab.table("p/evaluations.csv").len(), 8);
 }
 
 #[test]

@@ -63,6 +63,22 @@ fn all_lesser_optima_are_found_on_request() {
 }
 
 #[test]
+fn ties_at_kinks_cusps_and_on_a_line_are_all_found_and_nothing_else_is_best() {
+    let (root_2, root_3) = (2f64.sqrt(), 3f64.sqrt());
+    let cusps = [[root_2, root_3], [-root_2, root_3], [root_2, -root_3], [-root_2, -root_3]];
+    assert_best_at(&solve(&himmelblau("sqrt(abs(x^2 - 2)) + sqrt(abs(y^2 - 3))")), &cusps, 1e-6);
+    assert_best_at(
+        &solve(&himmelblau("abs(x^2 + y - 11) + abs(x + y^2 - 7)")),
+        &HIMMELBLAU_MINIMA,
+        1e-6,
+    );
+    assert_eq!(best(&solve(&formula("abs(sin(x))", &[("x", 1.0, 20.0)]))).len(), 6);
+    let diagonal =
+        with(himmelblau("(x^2 - 1)^2 + (y^2 - 1)^2"), json!({"constraints": ["x == y"]}));
+    assert_best_at(&solve(&diagonal), &[[1.0, 1.0], [-1.0, -1.0]], 1e-6);
+}
+
+#[test]
 fn an_equality_holds_within_its_tolerance() {
     let result = solve(&with(himmelblau("x * y"), json!({"constraints": ["x^2 + y^2 == 2"]})));
     assert_best_at(&result, &[[1.0, -1.0], [-1.0, 1.0]], 1e-4);

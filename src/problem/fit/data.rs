@@ -31,7 +31,8 @@ pub fn read(text: &str, wanted: &[String], mark: Option<DecimalMark>) -> Result<
     let text = unix.as_deref().unwrap_or(text);
     let header = Header::find(text, wanted)?;
     let table = Table { columns: vec![Vec::new(); wanted.len()], ..Table::default() };
-    let mut reader = Reader { header: &header, table, mark, doubtful: None };
+    let mut reader =
+        Reader { header: &header, table, mark, doubtful: None, ends_in_numbers: false };
     let body = &text[header.end..];
     match header.separator {
         Some(separator) => reader.delimited(body, separator)?,
@@ -41,11 +42,14 @@ pub fn read(text: &str, wanted: &[String], mark: Option<DecimalMark>) -> Result<
             }
         }
     }
-    // Semicolons go with decimal commas. Elsewhere 1,250 may as well be over a thousand.
-    match reader.doubtful.filter(|_| reader.mark.is_none() && header.separator != Some(b';')) {
-        Some(cell) => Err(format!(
-            "{cell} may have a decimal comma or a thousands separator; \
-             set objective.fit.decimal to \",\", or save the numbers without grouping"
+    // Semicolons go with decimal commas, and so with points that group thousands. Elsewhere it is
+    // a comma that may do either.
+    let suspect =
+        if header.separator == Some(b';') { DecimalMark::Point } else { DecimalMark::Comma };
+    match reader.doubtful.filter(|(mark, _)| reader.mark.is_none() && *mark == suspect) {
+        Some((_, cell)) => Err(format!(
+            "{cell} may have a decimal mark or a thousands separator; \
+             set objective.fit.decimal, or save the numbers without grouping"
         )),
         None if reader.table.lines.is_empty() => {
             Err(format!("no complete rows of data below the header on line {}", header.line))
@@ -59,8 +63,10 @@ struct Reader<'a> {
     table: Table,
     /// Given, or settled by the first number that shows it.
     mark: Option<DecimalMark>,
-    /// The first cell like `1,250`.
-    doubtful: Option<String>,
+    /// The first cell like `1,250` or `1.250`, and its mark.
+    doubtful: Option<(DecimalMark, String)>,
+    /// Whether the last column has held a number, so that a shorter row has lost a cell somewhere.
+    ends_in_numbers: bool,
 }
 
 impl Reader<'_> {
@@ -90,12 +96,30 @@ impl Reader<'_> {
             return Ok(());
         };
         if super::header::is_comment(cells[0]) {
+            // `#2` in a column of labels is no comment, and `#2` in a column of numbers is.
+            let is_label =
+                cells.len() == self.header.names.len() && !self.header.columns.contains(&0);
+            if is_label
+                && self.header.columns.iter().all(|&column| text::finite(cells[column]).is_some())
+            {
+                return Err(format!(
+                    "line {line}: `{}` may start a comment or label a row; remove the line or the mark",
+                    cells[0]
+                ));
+            }
             return Ok(());
         }
         let expected = self.header.names.len();
-        if last >= expected || (self.header.separator.is_none() && last + 1 < expected) {
+        self.ends_in_numbers |=
+            cells.get(expected - 1).is_some_and(|cell| text::finite(cell).is_some());
+        let has_all_used = self.header.columns.iter().all(|&column| column < cells.len());
+        let may_be_shifted =
+            self.header.separator.is_none() || (self.ends_in_numbers && has_all_used);
+        if last >= expected || (cells.len() < expected && may_be_shifted) {
             let hint = match self.header.separator {
-                Some(b',') => "; decimal commas need quotes or semicolons between cells",
+                Some(b',') if last >= expected => {
+                    "; decimal commas need quotes or semicolons between cells"
+                }
                 _ => "",
             };
             let found = text::counted(last + 1, "cell", "cells");
@@ -130,21 +154,18 @@ impl Reader<'_> {
         let respelled = || text::number(&cell.replacen(',', ".", 1).replace('\u{2212}', "-"));
         let number = cell.parse().ok().or_else(respelled).filter(|number| number.is_finite());
         let Some(number) = number else { return Err(format!("{} is not a number", place())) };
-        let mark = match cell.split_once(',') {
-            Some((whole, fraction)) => {
-                let digits = whole.trim_start_matches(['-', '+']);
-                let grouped = fraction.len() == 3 && digits.len() <= 3 && !digits.starts_with('0');
-                if grouped && self.mark.is_none() {
-                    self.doubtful.get_or_insert_with(place);
-                    return Ok(Some(number));
-                }
-                DecimalMark::Comma
-            }
-            None if cell.contains('.') => DecimalMark::Point,
-            None => return Ok(Some(number)),
-        };
-        let after_commas = mark == DecimalMark::Point && self.doubtful.is_some();
-        if *self.mark.get_or_insert(mark) != mark || after_commas {
+        let Some((whole, fraction)) = cell.split_once([',', '.']) else { return Ok(Some(number)) };
+        let mark = if cell.contains(',') { DecimalMark::Comma } else { DecimalMark::Point };
+        let digits = whole.trim_start_matches(['-', '+', '\u{2212}']);
+        let grouped =
+            fraction.len() == 3 && (1..=3).contains(&digits.len()) && !digits.starts_with('0');
+        let earlier = self.mark.or(self.doubtful.as_ref().map(|(mark, _)| *mark));
+        if grouped {
+            self.doubtful.get_or_insert_with(|| (mark, place()));
+        } else {
+            self.mark.get_or_insert(mark);
+        }
+        if earlier.is_some_and(|earlier| earlier != mark) {
             return Err(format!(
                 "{} mixes commas and points with the other numbers; \
                  save them with one decimal mark and no thousands separators",

@@ -15,7 +15,7 @@ pub use reply::{Output, ReplyFormat};
 pub use workers::{Failure, Finished, Workers};
 
 use super::{Derivatives, Space, Traits};
-use crate::limits;
+use crate::{Result, limits, refuse};
 
 /// Points asked for at once in a young run, unless `batch` says otherwise.
 const DEFAULT_BATCH: usize = 6;
@@ -68,6 +68,14 @@ impl Program {
             retries: self.retries.unwrap_or(0),
             batch: DEFAULT_BATCH,
         }
+    }
+
+    pub fn start_folder(&self) -> Result<PathBuf> {
+        let folder = self.directory.clone().unwrap_or_else(|| ".".into());
+        if !folder.is_dir() {
+            refuse!("objective.program.directory: {} is not a folder", folder.display());
+        }
+        Ok(folder)
     }
 
     /// Errors start with the key that they are about.

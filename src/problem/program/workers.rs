@@ -16,7 +16,7 @@ use super::command::{POINT_FILE, Template, words};
 use super::process::{Group, Process};
 use super::{Program, ReplyFormat};
 use crate::problem::{Call, Reply, Space};
-use crate::{AtPath, Error, Result, refuse};
+use crate::{AtPath, Error, Result};
 
 /// The longest wait before the caller gets to see Ctrl-C and the clock.
 const GLANCE: Duration = Duration::from_millis(50);
@@ -79,6 +79,8 @@ pub struct Workers {
     /// Becomes readable when a child exits.
     exits: (UnixStream, signal_hook::SigId),
     buffer: Vec<u8>,
+    /// Whether any call of the run has, in this sitting or an earlier one.
+    pub has_worked: bool,
     answered: bool,
     hinted: bool,
     last_arguments: Vec<OsString>,
@@ -91,10 +93,6 @@ pub struct Workers {
 impl Workers {
     /// Private folders are made inside `work_dir`.
     pub fn new(program: &Program, space: &Space, work_dir: &Path) -> Result<Self> {
-        let config_dir = program.directory.clone().unwrap_or_else(|| ".".into());
-        if !config_dir.is_dir() {
-            refuse!("objective.program.directory: {} is not a folder", config_dir.display());
-        }
         let listen = || -> std::io::Result<_> {
             let (reader, writer) = UnixStream::pair()?;
             reader.set_nonblocking(true)?;
@@ -103,7 +101,8 @@ impl Workers {
         Ok(Self {
             template: Template::new(program, space),
             format: ReplyFormat::new(program, space).map_err(Error::Input)?,
-            config_dir,
+            config_dir: program.start_folder()?,
+            has_worked: false,
             work_dir: std::path::absolute(work_dir).at(work_dir)?,
             workers: (0..program.workers.unwrap_or(1)).map(|_| Worker::default()).collect(),
             dismissed: Vec::new(),
@@ -196,6 +195,13 @@ impl Workers {
         worker.group = Some(group);
         match started {
             Ok(process) => worker.process = Some(process),
+            // The fault is not the point's, so it must not be remembered as failed.
+            Err(error) if self.has_worked => {
+                return Err(Error::Other(format!(
+                    "cannot start {}: {error}",
+                    arguments[0].display()
+                )));
+            }
             Err(error) => self.fail(
                 index,
                 format!("cannot start {}: {error}", arguments[0].display()),
@@ -320,6 +326,7 @@ impl Workers {
         line.clone_into(&mut self.last_read);
         let healthy = reply.is_ok() && busy;
         self.answered |= healthy;
+        self.has_worked |= healthy;
         let finite = |reply: &Reply| reply.iter().all(|number| number.is_finite());
         let mut finished = None;
         match reply {
@@ -382,12 +389,10 @@ impl Workers {
         }
         self.dismiss(index);
     }
-}
 
-impl Drop for Workers {
-    fn drop(&mut self) {
-        signal_hook::low_level::unregister(self.exits.1);
-        // Idle persistent workers get a moment to see the end of their input and finish their files.
+    /// Gives idle persistent workers a moment to see the end of their input and finish their files.
+    /// Fails if one then turns out to have been a reply ahead.
+    pub fn finish(&mut self) -> Result<()> {
         let idle = self.workers.iter_mut().filter(|worker| worker.job.is_none());
         let mut idle: Vec<&mut Process> =
             idle.filter_map(|worker| worker.process.as_mut()).collect();
@@ -398,6 +403,25 @@ impl Drop for Workers {
         {
             std::thread::sleep(Duration::from_millis(1));
         }
+        for process in idle {
+            process.output.drain(&mut self.buffer);
+            if String::from_utf8_lossy(&process.output.bytes)
+                .lines()
+                .any(|line| self.format.read(line).is_ok())
+            {
+                let cause = "a persistent worker wrote more replies than it was sent points";
+                return Err(Error::Other(format!(
+                    "{cause}, so values may belong to other points; send all else to standard error"
+                )));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Drop for Workers {
+    fn drop(&mut self) {
+        signal_hook::low_level::unregister(self.exits.1);
         self.workers.iter_mut().flat_map(|worker| &mut worker.group).for_each(Group::dismiss);
         let _ = fs::remove_dir(&self.work_dir);
     }

@@ -24,7 +24,11 @@ pub async fn parted(
 ) -> bool {
     let rim = Score { value: from.score.value + doubt, ..from.score };
     for &share in shares {
-        if probe.score(between(&from.position, &to.position, share), false).await.score > rim {
+        let between = probe.score(between(&from.position, &to.position, share), false).await.score;
+        // Near an equality every point is infeasible, and only the values show the hills.
+        let higher =
+            !from.score.is_feasible() && between.value > from.score.value.max(to.score.value);
+        if between > rim || higher {
             return true;
         }
     }
@@ -144,8 +148,7 @@ impl Explorer<'_> {
         let reach = (0.2 * gap).min(0.01);
         let aside =
             self.probe.score(between(found.position(), peer.position(), reach / gap), false).await;
-        let brief =
-            Brief { reach, softness: None, bar: f64::INFINITY, shuns_best: false, archive: None };
+        let brief = Brief { bar: f64::INFINITY, archive: None, ..self.brief(reach) };
         let end = refine(self.probe, &aside, brief).await;
         let stays = end.is_some_and(|end| {
             let moved = distance(end.position(), found.position());

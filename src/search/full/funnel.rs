@@ -25,6 +25,8 @@ use crate::vector::{add_scaled, between};
 pub struct Funnels {
     /// How many have been run around the best optimum.
     deepened: Cell<i32>,
+    /// Whether one is under way. Where epochs overlap, a second would only take half of its effort.
+    pub busy: Cell<bool>,
     /// A trained consensus that the next funnel goes on averaging.
     chain: RefCell<Option<Chain>>,
 }
@@ -60,7 +62,8 @@ impl<'a> Explorer<'a> {
 
     pub async fn funnel(self) -> Result<Vec<Task<'a>>> {
         let Some(best) = self.full.archive.borrow().best().cloned() else { return Ok(Vec::new()) };
-        let Funnels { deepened, chain } = &self.full.funnels;
+        let Funnels { deepened, chain, busy } = &self.full.funnels;
+        busy.set(true);
         let (earlier, averages) = (deepened.replace(deepened.get() + 1), self.averages_gradients());
         let spread = match (averages, earlier) {
             (true, 0) => 0.06,
@@ -98,6 +101,7 @@ impl<'a> Explorer<'a> {
         if averages && link.stale < 3 {
             chain.replace(Some(link));
         }
+        busy.set(false);
         Ok(Vec::new())
     }
 

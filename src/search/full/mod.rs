@@ -46,6 +46,8 @@ pub struct Full {
     funnels: funnel::Funnels,
     scouting: RefCell<scouting::Scouting>,
     surveys: Cell<u32>,
+    /// The median value of the latest survey.
+    typical: Cell<Option<f64>>,
     /// Whether a ridge of equal optima has been met.
     ridged: Cell<bool>,
     started: Cell<bool>,
@@ -75,8 +77,11 @@ impl<'a> Explorer<'a> {
             }
             _ => f64::INFINITY,
         };
+        let above_best = |(best, typical): (&Rc<Optimum>, f64)| (typical - best.level.value).abs();
+        let relief = archive.borrow().best().zip(self.full.typical.get()).map_or(0.0, above_best);
         Brief {
             reach,
+            relief,
             softness: None,
             bar,
             shuns_best: self.kind == Kind::Scout,
@@ -105,6 +110,7 @@ impl Full {
             axes,
             has_gradients,
             is_discrete,
+            funnel_busy: self.funnels.busy.get(),
             step,
             basins: archive.len(),
             tied: archive.tied(settings.ties),
@@ -127,7 +133,8 @@ impl Full {
         let vouched_for =
             self.sketched.as_ref().is_some_and(|sketch| sketch.1) && situation.basins > 0;
         let settled = vouched_for || self.schedule.is_settled(&situation);
-        let stops = exhausted || shared.settings.stop.when_settled();
+        let stops =
+            exhausted || (shared.settings.stop.when_settled() && shared.gate.borrow().may_stop());
         // A run tidies up on settling even if it goes on, so that turning the rule off on a resume
         // changes nothing that came before.
         let tidies = settled && (stops || !self.tidied.get());

@@ -23,6 +23,7 @@ pub struct Situation {
     pub axes: usize,
     pub has_gradients: bool,
     pub is_discrete: bool,
+    pub funnel_busy: bool,
     /// The effort of one step of refinement.
     pub step: f64,
     /// Entries of the archive.
@@ -97,12 +98,23 @@ impl Schedule {
             // Optima that tie are most likely global, with nothing deeper around them, and on a
             // lattice a cloud soon collapses onto a few points. In few
             // variables a survey soon sees the whole box, and funnels can wait.
-            Kind::Funnel if at.basins > 0 => {
+            Kind::Funnel if at.basins > 0 && !at.funnel_busy => {
                 let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 500.0 / axes };
-                (if at.tied > 1 || at.is_discrete { 0.1 } else { 1.0 }, wait)
+                (
+                    if at.tied > 1 || at.is_discrete {
+                        0.1
+                    } else if at.has_gradients {
+                        1.0
+                    } else {
+                        1.6
+                    },
+                    wait,
+                )
             }
+            // Once two optima tie, further ones are likely, and scouts are what finds the rough ones.
             Kind::Scout if at.basins > at.tied => {
-                (if at.has_gradients { 0.2 } else { 2.5 }, 200.0 * at.step)
+                let share = if at.tied > 1 { 2.5 } else { 0.6 };
+                (if at.has_gradients { 0.1 * share } else { share }, 200.0 * at.step)
             }
             _ => (0.0, 1.0),
         }

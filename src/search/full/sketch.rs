@@ -30,7 +30,7 @@ impl Full {
         let (evaluations, seconds) =
             (budget.map(|b| b / 2), settings.stop.seconds.map(|s| s / 2.0));
         let stop = StopRules { evaluations, seconds, target: None, settled: Some(true) };
-        let halved = Settings { stop, success: None, ..settings.clone() };
+        let halved = Settings { stop, success: None, already_made: 0, ..settings.clone() };
         let outcome =
             search::run(problem, sketch, &halved, Start::new(&halved), &mut Pulse(observer));
         let leading = outcome.optima.iter().filter(|optimum| optimum.best).count() + RUNNERS_UP;

@@ -31,6 +31,7 @@ impl<'a> Explorer<'a> {
         let region = settings.start_region.as_deref().filter(|_| earlier == 0);
         let (mut samples, count) =
             self.best_expressions(&mut Epoch::scattered(self.probe, recipe, region)?).await?;
+        self.full.typical.set(samples.get(samples.len() / 2).map(|median| median.score.value));
         // Later surveys also look in poor ground, where narrow basins hide.
         let share = if settings.optima == Wanted::All {
             1.0

@@ -222,6 +222,8 @@ impl<'a> Strategy<'a> {
         let finish = if strayed && unrest != Some(0.0) { Finish::Abandoned } else { finish };
         let mut optimum = Optimum::at(self.best.clone(), finish);
         optimum.radius = self.spread().clamp(1e-4 * size.min(1.0), 0.01);
+        // A cloud squeezed flat may have stalled on the sloping floor of a sharp valley.
+        optimum.doubtful = self.inverse_root.amax() * self.widest > 1e5;
         if finish == Finish::Converged {
             optimum.error = 10.0 * unrest.unwrap_or(0.0);
         }

@@ -12,7 +12,8 @@ use crate::vector::{distance, norm};
 /// What a descent has been through.
 struct Course {
     steps: usize,
-    restarts: usize,
+    /// The value at the last restart.
+    restarted_at: f64,
     first_value: f64,
     first_slope: f64,
     softest: f64,
@@ -37,7 +38,7 @@ pub async fn descend(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> 
     };
     let mut course = Course {
         steps: 0,
-        restarts: 0,
+        restarted_at: f64::INFINITY,
         first_value: start.score.value,
         first_slope: norm(newton.gradient()),
         softest: 0.0,
@@ -54,14 +55,12 @@ pub async fn descend(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> 
         match verdict {
             Verdict::GoOn | Verdict::Rethink => {}
             Verdict::Known => return None,
-            Verdict::End(Finish::Converged) if is_unbalanced(&newton, &proposal) => {
-                course.restarts += 1;
-                if course.restarts > 3 {
-                    return Some(conclude(&newton, proposal, Finish::Rough));
-                }
-                newton.restart(&proposal);
+            Verdict::End(Finish::Converged) if course.should_restart(&newton, &proposal) => {
+                newton.restart(&proposal)
             }
-            Verdict::End(Finish::Converged) if course.is_kinked(&newton, &proposal) => {
+            Verdict::End(Finish::Converged)
+                if course.is_kinked(&newton, &proposal, brief.relief) =>
+            {
                 return Some(conclude(&newton, proposal, Finish::Rough));
             }
             Verdict::End(finish) => return Some(conclude(&newton, proposal, finish)),
@@ -137,18 +136,27 @@ impl Course {
         Verdict::End(Finish::Rough)
     }
 
-    /// At a kink the steps vanish because the curvature explodes, while the slope stays.
-    fn is_kinked(&self, newton: &Newton, proposal: &Proposal) -> bool {
-        let slope_stays = norm(&proposal.solution.force) > 1e-3 * self.first_slope;
-        !newton.is_fit() && newton.metric.softness < 1e-4 * self.softest && slope_stays
+    /// At an optimum, the active constraints balance the gradient. If they do not, the steps may have
+    /// vanished only because the curvature was overestimated: start afresh while that gains anything.
+    fn should_restart(&mut self, newton: &Newton, proposal: &Proposal) -> bool {
+        let (leftover, value) = (norm(&proposal.solution.force), newton.here.score.value);
+        let unbalanced = is_on_constraint(proposal) && leftover > 1e-3 * norm(newton.gradient());
+        let gained =
+            std::mem::replace(&mut self.restarted_at, value) - value > 100.0 * proposal.rounding;
+        unbalanced && gained && !newton.is_fit() && leftover > 1e-9 * self.first_slope
     }
-}
 
-/// At an optimum, the active constraints balance the gradient. If they do not, the steps vanished
-/// only because the curvature was overestimated.
-fn is_unbalanced(newton: &Newton, proposal: &Proposal) -> bool {
-    let leftover = norm(&proposal.solution.force);
-    is_on_constraint(proposal) && !newton.is_fit() && leftover > 1e-3 * norm(newton.gradient())
+    /// At a kink or in noise the steps vanish while the slope stays. A start on a smooth optimum
+    /// also keeps its slope, but that one is tiny on the scale of the landscape.
+    fn is_kinked(&self, newton: &Newton, proposal: &Proposal, relief: f64) -> bool {
+        let slope = norm(&proposal.solution.force);
+        let sharp =
+            newton.metric.softness < 1e-4 * self.softest || (relief > 0.0 && slope > 1e-3 * relief);
+        !newton.is_fit()
+            && !proposal.solution.conflicted
+            && slope > 1e-4 * self.first_slope
+            && sharp
+    }
 }
 
 fn is_on_constraint(Proposal { solution, .. }: &Proposal) -> bool {
@@ -161,8 +169,10 @@ fn conclude(newton: &Newton, proposal: Proposal, finish: Finish) -> Optimum {
     match finish {
         Finish::Converged => {
             // Values cannot place an optimum closer than the square root of the rounding error.
-            let blur =
-                |z: &f64| 2e-8 * if newton.probe.has_gradients() { z.abs().min(1.0) } else { 1.0 };
+            let blur = |z: &f64| match newton.probe.has_gradients() {
+                true => 2e-8 * z.abs().min(1.0),
+                false => newton.slopes.blur(),
+            };
             let blurs: Vec<f64> = here.position.iter().map(blur).collect();
             let moving = (0..held.len()).filter(|&axis| !held[axis]);
             let unresolved: f64 =

@@ -32,6 +32,8 @@ pub struct Brief<'a> {
     pub softness: Option<f64>,
     /// Give up on a basin that will not get down to this value.
     pub bar: f64,
+    /// How far a typical point's value lies above the best: the scale of the landscape, or 0.
+    pub relief: f64,
     /// Give up on a funnel as soon as it leads toward one of the best optima.
     pub shuns_best: bool,
     /// Give up on a basin that is in here.
@@ -90,8 +92,15 @@ pub async fn refine(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> O
     let wanted = brief.bar.is_finite()
         || probe.shared.settings.optima == Wanted::All
         || probe.shared.gate.borrow().tally.best.as_ref().is_some_and(leads);
-    let promising = wanted && end.level <= Score::feasible(brief.bar);
+    // Slopes stop short at a kink, so a rough end just above the bar may yet tie.
+    let promising = wanted && end.level <= Score::feasible(brief.bar + 0.01 * brief.relief);
     if end.finish == Finish::Rough && promising && probe.axes() <= covariance::MOST_AXES {
+        let is_as_good = |known: &Optimum| known.is_converged() && known.level <= end.level;
+        if brief.archive.is_some_and(|archive| {
+            archive.borrow().nearest(end.position(), SAME_PLACE, is_as_good).is_some()
+        }) {
+            return None;
+        }
         let strategy =
             Strategy::new(probe, end.sample, 0.1 * brief.reach, population(probe.axes()));
         return sample_down(probe, strategy, brief, 0.0).await;

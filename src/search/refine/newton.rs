@@ -71,7 +71,9 @@ impl<'a> Newton<'a> {
     pub async fn sharpen(&mut self, also_coarser: bool) -> bool {
         let sharper = self.slopes.sharpen(also_coarser);
         if sharper {
-            self.here = self.slopes.complete(&self.here).await;
+            let sharpened = self.slopes.complete(&self.here).await;
+            self.here =
+                if sharpened.derivatives.is_empty() { self.here.clone() } else { sharpened };
             if self.metric.is_fresh() {
                 self.metric.softness = self.metric.softness.min(self.reach / norm(self.gradient()));
             }

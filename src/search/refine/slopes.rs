@@ -32,6 +32,11 @@ impl<'a> Slopes<'a> {
         if self.probe.has_gradients() || self.central { 0.0 } else { self.step }
     }
 
+    /// How far from an optimum these differences may place it.
+    pub fn blur(&self) -> f64 {
+        FINE_STEP.max(0.03 * self.step)
+    }
+
     /// Switches to dearer, safer differences. Returns false if there are none left.
     pub fn sharpen(&mut self, also_coarser: bool) -> bool {
         if self.probe.has_gradients() {
@@ -86,7 +91,7 @@ impl<'a> Slopes<'a> {
     }
 
     fn differences(&mut self, centre: &Rc<Sample>, around: &[Rc<Sample>]) -> Rc<Sample> {
-        if !centre.score.is_defined() {
+        if !centre.score.is_defined() || !around.iter().any(|end| end.score.is_defined()) {
             return centre.clone();
         }
         let axes = centre.position.len();
