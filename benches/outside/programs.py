@@ -97,12 +97,13 @@ def overhead(folder: Path) -> None:
     row("our time per call, over `xargs` starting a program", f"{1e3 * (ours - bare) / count:.2f} ms")
 
     count = 100_000
-    with subprocess.Popen(worker(0, 0), stdin=subprocess.PIPE, stdout=subprocess.PIPE, bufsize=0) as child:
+    with subprocess.Popen(worker(0, 0), stdin=subprocess.PIPE, stdout=subprocess.PIPE) as child:
         assert child.stdin and child.stdout
         started = time.perf_counter()
         for _ in range(count):
             child.stdin.write(line)
-            child.stdout.read(100)
+            child.stdin.flush()
+            child.stdout.readline()
         bare = time.perf_counter() - started
     ours = run(config(folder, count, worker(0, 0), persistent=True), folder / "talked")["seconds"]
     row("our time per call, over a loop talking to a worker", f"{1e6 * (ours - bare) / count:.0f} µs")
