@@ -63,7 +63,7 @@ def values(runs: list[Run], path: str) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=Path("runs/study"), help="needs about 3 GB")
+    parser.add_argument("--out", type=Path, default=Path("runs/study"), help="needs about 12 GB")
     parser.add_argument("--sample", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     options = parser.parse_args()
