@@ -38,7 +38,14 @@ pub fn niching(options: &Options) {
         &[(rastrigin, 3.0, 1.0), (rippled_valley, 3.0, 1.0), (weierstrass, 0.15, 1.0), (griewank, 0.08, 2.0),
           (rastrigin, 1.2, 1.1), (rippled_valley, 1.2, 1.1), (weierstrass, 0.25, 2.0), (griewank, 0.03, 2.0)],
     ];
-    heading(&["composition", "peak ratio", "F1", "share found, by part", "µs per evaluation"]);
+    heading(&[
+        "composition",
+        "peak ratio",
+        "F1",
+        "share found, by part",
+        "µs per evaluation",
+        "evaluations to the last",
+    ]);
     let families = [
         ("mixed", mixed, &[2][..]),
         ("rough", rough, &[2, 3, 5, 10]),
@@ -63,11 +70,16 @@ pub fn niching(options: &Options) {
             let (hits, misses) =
                 Answer { value: 0.0, tolerance: 1e-5, count: parts.len(), radius: 0.01 }
                     .reported(&outcome);
+            let best = outcome.optima.iter().filter(|optimum| optimum.best);
             let f1 = 2.0 * hits as f64 / (hits + misses + parts.len()) as f64;
             (
                 landscape.origins().map(holds).collect::<Vec<f64>>(),
                 f1,
                 1e6 * outcome.seconds / budget as f64,
+                match hits == parts.len() {
+                    true => best.map(|optimum| optimum.found_at as f64).fold(0.0, f64::max),
+                    false => f64::INFINITY,
+                },
             )
         });
         let mean = |figures: Vec<f64>| figures.iter().sum::<f64>() / runs.len() as f64;
@@ -76,9 +88,10 @@ pub fn niching(options: &Options) {
             .collect();
         let ratio = by_shape.iter().sum::<f64>() / parts.len() as f64;
         println!(
-            "| {name} | {ratio:.3} | {:.3} | {by_shape:.2?} | {:.1} |",
+            "| {name} | {ratio:.3} | {:.3} | {by_shape:.2?} | {:.1} | {:.0} |",
             mean(runs.iter().map(|run| run.1).collect()),
-            mean(runs.iter().map(|run| run.2).collect())
+            mean(runs.iter().map(|run| run.2).collect()),
+            trial::median(runs.iter().map(|run| run.3))
         );
     }
 }
@@ -126,13 +139,14 @@ impl Observer for Marks {
 
 /// The share of 51 targets, from 1e2 to 1e-8, that a run reaches.
 pub fn ordinary(options: &Options) {
-    let shapes: [(&str, Shape); 9] = [
+    let shapes: [(&str, Shape); 10] = [
         ("sphere", sphere),
         ("ellipsoid", ellipsoid),
         ("Rosenbrock", rosenbrock),
         ("terraces", terraces),
         ("ridge", ridge),
         ("Rastrigin", rastrigin),
+        ("unrotated Rastrigin", stretched_rastrigin),
         ("Schaffer", schaffer),
         ("Weierstrass", |z| 10.0 * (weierstrass(z) / z.len() as f64).powi(3)),
         ("rippled valley", |z| 10.0 * rippled_valley(z) / z.len() as f64),
@@ -144,7 +158,10 @@ pub fn ordinary(options: &Options) {
             let runs = options.repeat(8, |seed| {
                 let (placement, mut marks) =
                     (Placement::random(n, 4.0, seed), Marks([f64::INFINITY; 3]));
-                let value = |x: &[f64]| OFFSET + shape(&placement.rotate(&placement.offset(x)));
+                let value = |x: &[f64]| match name.starts_with("unrotated") {
+                    true => OFFSET + shape(&placement.offset(x)),
+                    false => OFFSET + shape(&placement.rotate(&placement.offset(x))),
+                };
                 search(n, 10_000 * n as u64, seed, value, &mut marks, options);
                 marks.0.map(|error| {
                     (0..51).filter(|&k| error <= 10f64.powf(2.0 - 0.2 * f64::from(k))).count()

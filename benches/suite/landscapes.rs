@@ -69,6 +69,10 @@ pub fn rastrigin(z: &[f64]) -> f64 {
     z.iter().map(|z| z * z + 10.0 - 10.0 * (TAU * z).cos()).sum()
 }
 
+pub fn stretched_rastrigin(z: &[f64]) -> f64 {
+    rastrigin(&graded(z, 4.0).collect::<Vec<_>>())
+}
+
 pub fn griewank(z: &[f64]) -> f64 {
     let waves = z.iter().enumerate().map(|(i, z)| (z / (i as f64 + 1.0).sqrt()).cos());
     sphere(z) / 4000.0 - waves.product::<f64>() + 1.0

@@ -38,8 +38,22 @@ pub struct Optimum {
     pub softness: Option<f64>,
     /// What each constraint costs here: its Lagrange multiplier, if known.
     pub prices: Vec<f64>,
-    /// At most how interesting it is as a place to scout from.
-    pub interest: Cell<f64>,
+    pub trail: Cell<Trail>,
+}
+
+/// What scouts know of an optimum as a place to hop from.
+#[derive(Clone, Copy, Debug, Deserialize, Serialize)]
+pub struct Trail {
+    /// At most the distance to the nearest better optimum.
+    pub isolation: f64,
+    /// Hops from here, and fruitless ones that led here.
+    pub hops: usize,
+    /// About the spread at which a hop reaches a neighbouring basin.
+    pub stride: Option<f64>,
+}
+
+impl Trail {
+    pub const NEW: Self = Self { isolation: f64::INFINITY, hops: 0, stride: None };
 }
 
 impl Optimum {
@@ -52,7 +66,7 @@ impl Optimum {
             radius: 0.0,
             softness: None,
             prices: Vec::new(),
-            interest: f64::INFINITY.into(),
+            trail: Trail::NEW.into(),
             sample,
         }
     }

@@ -1,5 +1,6 @@
 //! All tests, in one binary because each one that links candle is slow to build.
 
+mod black_box;
 mod cases;
 mod commands;
 mod docs;

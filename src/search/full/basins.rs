@@ -51,7 +51,8 @@ impl Explorer<'_> {
 
     /// Archives a refined point, unless its basin is there already with a better one.
     pub async fn shelve(self, found: Option<Optimum>) {
-        let Some(found) = found.filter(|found| found.level.is_defined()) else { return };
+        let Some(mut found) = found.filter(|found| found.level.is_defined()) else { return };
+        found.error = found.error.max(self.grain(&found));
         let mut twin = self.at_same_place(&found);
         if twin.is_none() && found.is_converged() {
             twin = self.in_same_basin(&found).await;

@@ -3,11 +3,9 @@
 
 use std::cell::{Cell, RefCell};
 
-use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::Explorer;
-use super::scouting::Site;
 use crate::Result;
 use crate::genetics::{Breeding, Layout};
 use crate::model::{Activation, Loss, Rates};
@@ -25,8 +23,6 @@ use crate::vector::{add_scaled, between};
 pub struct Funnels {
     /// How many have been run around the best optimum.
     deepened: Cell<i32>,
-    /// Whether one is under way. Where epochs overlap, a second would only take half of its effort.
-    pub busy: Cell<bool>,
     /// A trained consensus that the next funnel goes on averaging.
     chain: RefCell<Option<Chain>>,
 }
@@ -56,13 +52,10 @@ impl<'a> Explorer<'a> {
         shared.traits.derivatives != Derivatives::None && self.probe.space().size().is_none()
     }
 
-    fn log_uniform(self, low: f64, high: f64) -> f64 {
-        low * (high / low).powf(self.probe.rng().random())
-    }
-
     pub async fn funnel(self) -> Result<Vec<Task<'a>>> {
         let Some(best) = self.full.archive.borrow().best().cloned() else { return Ok(Vec::new()) };
-        let Funnels { deepened, chain, busy } = &self.full.funnels;
+        let Funnels { deepened, chain } = &self.full.funnels;
+        let busy = self.full.schedule.busy(self.kind);
         busy.set(true);
         let (earlier, averages) = (deepened.replace(deepened.get() + 1), self.averages_gradients());
         let spread = match (averages, earlier) {
@@ -89,12 +82,10 @@ impl<'a> Explorer<'a> {
         let level = landed.map_or(Score::UNDEFINED, |found| found.level);
         if !arrived && weight > 0.0 && level < best.level {
             // Finer ripples than the cloud was made for are averaged away far sooner by a finer one.
-            self.travel_and_land(Launch {
-                centre: link.centre.clone(),
-                spread: 0.3 * link.spread,
-                size: 1.0,
-            })
-            .await?;
+            let finer =
+                Launch { centre: link.centre.clone(), spread: 0.3 * link.spread, size: 1.0 };
+            let (centre, _) = self.travel(&finer, false).await?;
+            self.land(Launch { centre, ..finer }).await;
         }
         (link.best, link.stale) =
             if level < link.best { (level, 0) } else { (link.best, link.stale + 1) };
@@ -103,30 +94,6 @@ impl<'a> Explorer<'a> {
         }
         busy.set(false);
         Ok(Vec::new())
-    }
-
-    pub async fn scout(self) -> Result<Vec<Task<'a>>> {
-        let tied = self.full.archive.borrow().tied(self.probe.shared.settings.ties);
-        let site = self.full.scouting.borrow().choose(&self.full.archive.borrow(), tied);
-        let Some(Site { anchor, isolation, returns }) = site else { return self.survey().await };
-        // Until it is back, another scout should not take the same site.
-        anchor.interest.update(|interest| interest / 2.0);
-        let per_axis = isolation / (self.probe.axes() as f64).sqrt();
-        let spread = (per_axis * self.log_uniform(0.12, 0.55)).min(0.2);
-        // A site that scouts keep coming back to is tried with more points.
-        let launch =
-            Launch { centre: anchor.position().to_vec(), spread, size: 1.0 + returns as f64 };
-        let end = self.travel_and_land(launch).await?;
-        self.full
-            .scouting
-            .borrow_mut()
-            .record(anchor.position(), end.as_ref().map(Optimum::position));
-        Ok(Vec::new())
-    }
-
-    async fn travel_and_land(self, launch: Launch) -> Result<Option<Optimum>> {
-        let (centre, _) = self.travel(&launch, false).await?;
-        Ok(self.land(Launch { centre, ..launch }).await)
     }
 
     /// Runs the epoch. Returns where the cloud went, and how many expressions' gradients say so.

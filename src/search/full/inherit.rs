@@ -34,7 +34,9 @@ impl<'a> Explorer<'a> {
             breeding,
             ..standard
         };
-        let size = (2 * parents.len()).clamp(32, 128).min(10 * axes.max(parents.len() / 4));
+        // Without gradients a refinement is dear, so it pays to choose among more children.
+        let least = if self.probe.has_gradients() { 32 } else { (10 * axes).clamp(32, 256) };
+        let size = (2 * parents.len()).min(128).max(least).min(10 * axes.max(parents.len() / 4));
         let mut epoch = Epoch::new(self.probe, recipe.sized(settings, size), vec![0.5; axes])?;
         epoch.chromosomes = self.children(&epoch, &parents);
 

@@ -3,6 +3,7 @@
 mod basins;
 mod funnel;
 mod inherit;
+mod scan;
 mod schedule;
 mod scouting;
 mod sketch;
@@ -11,6 +12,7 @@ mod survey;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
 use super::archive::{Archive, Finish, Optimum, SAME_PLACE};
@@ -44,7 +46,6 @@ pub struct Full {
     archive: RefCell<Archive>,
     schedule: Schedule,
     funnels: funnel::Funnels,
-    scouting: RefCell<scouting::Scouting>,
     surveys: Cell<u32>,
     /// The median value of the latest survey.
     typical: Cell<Option<f64>>,
@@ -71,22 +72,40 @@ impl<'a> Explorer<'a> {
     /// The terms for a refinement that is worth finishing only if it could be wanted.
     fn brief(self, reach: f64) -> Brief<'a> {
         let (archive, settings) = (&self.full.archive, self.probe.shared.settings);
-        let bar = match archive.borrow().best() {
+        let best = archive.borrow().best().cloned();
+        let (relief, grain) =
+            best.as_ref().map_or((0.0, 0.0), |best| (self.relief(best), self.grain(best)));
+        let bar = match best {
             Some(best) if best.level.is_feasible() && settings.optima == Wanted::Best => {
-                best.level.value + settings.ties.unwrap_or(best.doubt(best))
+                best.level.value + settings.ties.unwrap_or(best.doubt(&best))
             }
             _ => f64::INFINITY,
         };
-        let above_best = |(best, typical): (&Rc<Optimum>, f64)| (typical - best.level.value).abs();
-        let relief = archive.borrow().best().zip(self.full.typical.get()).map_or(0.0, above_best);
         Brief {
             reach,
             relief,
+            grain,
             softness: None,
             bar,
             shuns_best: self.kind == Kind::Scout,
             archive: Some(archive),
         }
+    }
+
+    /// How far a typical point's value lies from this optimum's.
+    fn relief(self, optimum: &Optimum) -> f64 {
+        self.full.typical.get().map_or(0.0, |typical| (typical - optimum.level.value).abs())
+    }
+
+    /// How much of a black box's value may be rounding: one near zero is often a difference of terms
+    /// as large as the relief. The cap is for a relief that is all in a steep rim.
+    fn grain(self, optimum: &Optimum) -> f64 {
+        let rounding = (32.0 * f64::EPSILON * self.relief(optimum)).min(1e-10);
+        if self.probe.has_gradients() { 0.0 } else { rounding }
+    }
+
+    fn log_uniform(self, low: f64, high: f64) -> f64 {
+        low * (high / low).powf(self.probe.rng().random())
     }
 
     /// Keeps a generation's memory, and the work of telling its basins apart, in proportion.
@@ -110,7 +129,6 @@ impl Full {
             axes,
             has_gradients,
             is_discrete,
-            funnel_busy: self.funnels.busy.get(),
             step,
             basins: archive.len(),
             tied: archive.tied(settings.ties),
@@ -120,7 +138,9 @@ impl Full {
     /// `idle` means that no task is running.
     pub fn next<'a>(&'a self, shared: &'a Shared<'a>, idle: bool) -> Next<'a> {
         // Epochs overlap only to keep a program's workers busy. Others need the pause to save in.
-        if !idle && !shared.traits.external {
+        // Unless a batch is asked for, nothing holds up the first optimum.
+        let hurries = shared.settings.batch.is_none() && self.archive.borrow().best().is_none();
+        if !idle && (hurries || !shared.traits.external) {
             return Next::Wait;
         }
         let (explorer, situation) = (|kind| self.explorer(shared, kind), self.situation(shared));
@@ -148,13 +168,12 @@ impl Full {
         self.tidied.set(settled);
         let kept = KEPT.min(200_000 / situation.axes).max(10 * LISTED);
         if shared.settings.optima == Wanted::Best && situation.basins > situation.tied + kept {
-            self.scouting
-                .borrow()
-                .prune(&mut self.archive.borrow_mut(), situation.tied + 5 * LISTED);
+            scouting::prune(&mut self.archive.borrow_mut(), situation.tied + 5 * LISTED);
         }
         Next::Task(match self.schedule.choose(&situation) {
             Kind::Inherit => Task::new(explorer(Kind::Inherit).inherit()),
             Kind::Funnel => Task::new(explorer(Kind::Funnel).funnel()),
+            Kind::Scan => Task::simple(explorer(Kind::Scan).scan()),
             Kind::Scout => Task::new(explorer(Kind::Scout).scout()),
             Kind::Survey | Kind::Polish => Task::new(explorer(Kind::Survey).survey()),
         })

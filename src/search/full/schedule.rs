@@ -12,8 +12,10 @@ pub enum Kind {
     Inherit,
     /// A cloud that travels down the funnel around the best optimum.
     Funnel,
-    /// The same around an isolated lesser optimum.
+    /// Not an epoch: a hop from an isolated lesser optimum.
     Scout,
+    /// Not an epoch: searches along each axis from the best optimum.
+    Scan,
     /// Not an epoch: finishes lesser optima that were given up.
     Polish,
 }
@@ -23,7 +25,6 @@ pub struct Situation {
     pub axes: usize,
     pub has_gradients: bool,
     pub is_discrete: bool,
-    pub funnel_busy: bool,
     /// The effort of one step of refinement.
     pub step: f64,
     /// Entries of the archive.
@@ -40,12 +41,13 @@ struct Record {
     paid_at: Cell<f64>,
     /// Its share of the recent finds.
     merit: Cell<f64>,
+    busy: Cell<bool>,
 }
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Schedule {
     /// By kind.
-    records: [Record; 5],
+    records: [Record; 6],
     /// The total effort at the last find.
     last_find: Cell<f64>,
 }
@@ -53,6 +55,11 @@ pub struct Schedule {
 impl Schedule {
     pub fn account(&self, kind: Kind) -> &Cell<f64> {
         &self.records[kind as usize].effort
+    }
+
+    /// Set while one of a kind is under way that a second would only repeat.
+    pub fn busy(&self, kind: Kind) -> &Cell<bool> {
+        &self.records[kind as usize].busy
     }
 
     pub fn total(&self) -> f64 {
@@ -73,6 +80,10 @@ impl Schedule {
         }
     }
 
+    pub fn has_paid(&self, kind: Kind) -> bool {
+        self.records[kind as usize].paid_at.get() > 0.0
+    }
+
     /// The effort that `kind` has spent since it last found something.
     fn drought(&self, kind: Kind) -> f64 {
         self.account(kind).get() - self.records[kind as usize].paid_at.get()
@@ -82,10 +93,13 @@ impl Schedule {
     fn terms(&self, kind: Kind, at: &Situation) -> (f64, f64) {
         let axes = at.axes as f64;
         match kind {
+            _ if self.busy(kind).get() => (0.0, 1.0),
+            // A survey's many descents are dear by differences, and pay only once optima tie.
+            Kind::Survey if at.tied <= 1 && !at.has_gradients && at.axes > 2 => (0.5, 0.0),
             Kind::Survey => (1.0, 0.0),
             // Where recombination works at all, it soon shows.
             Kind::Inherit if at.axes > 1 && at.basins > 1 => {
-                let patience = 500.0 * at.step + 3.0 * self.records[kind as usize].paid_at.get();
+                let patience = 600.0 * at.step + 3.0 * self.records[kind as usize].paid_at.get();
                 (
                     if self.drought(kind) < patience {
                         1.0 + 2.0 * self.records[kind as usize].merit.get()
@@ -98,8 +112,8 @@ impl Schedule {
             // Optima that tie are most likely global, with nothing deeper around them, and on a
             // lattice a cloud soon collapses onto a few points. In few
             // variables a survey soon sees the whole box, and funnels can wait.
-            Kind::Funnel if at.basins > 0 && !at.funnel_busy => {
-                let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 500.0 / axes };
+            Kind::Funnel if at.basins > 0 => {
+                let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 330.0 / axes };
                 (
                     if at.tied > 1 || at.is_discrete {
                         0.1
@@ -113,8 +127,13 @@ impl Schedule {
             }
             // Once two optima tie, further ones are likely, and scouts are what finds the rough ones.
             Kind::Scout if at.basins > at.tied => {
-                let share = if at.tied > 1 { 2.5 } else { 0.6 };
-                (if at.has_gradients { 0.1 * share } else { share }, 200.0 * at.step)
+                let share = if at.tied > 1 { 5.0 } else { 1.4 };
+                (if at.has_gradients { 0.1 * share } else { share }, 90.0 * at.step)
+            }
+            // With gradients, inheritance does the same for less.
+            Kind::Scan if at.basins > 0 && at.axes > 1 && !at.has_gradients && !at.is_discrete => {
+                let untried = if at.tied > 1 { 0.0 } else { 0.2 };
+                (if self.has_paid(kind) { 2.0 } else { untried }, 0.6 * at.step)
             }
             _ => (0.0, 1.0),
         }
@@ -130,7 +149,7 @@ impl Schedule {
                 (self.terms(kind, at), self.records[kind as usize].merit.get());
             (self.drought(kind) + wait) / (share * (1.0 + trust * merit * merit))
         };
-        let kinds = [Kind::Survey, Kind::Inherit, Kind::Funnel, Kind::Scout];
+        let kinds = [Kind::Survey, Kind::Inherit, Kind::Funnel, Kind::Scout, Kind::Scan];
         kinds.into_iter().min_by(|a, b| turn(a).total_cmp(&turn(b))).unwrap_or(Kind::Survey)
     }
 

@@ -5,12 +5,14 @@ use std::rc::Rc;
 use super::Explorer;
 use super::basins::parted;
 use crate::Result;
-use crate::problem::Sample;
+use crate::problem::{Axis, Sample};
 use crate::search::Wanted;
 use crate::search::epoch::Epoch;
 use crate::search::places::Places;
 use crate::search::probe::Task;
 use crate::search::recipe::Recipe;
+use crate::search::refine::zoom_in;
+use crate::vector::mean;
 
 /// An expression that may be the best in its basin.
 struct Candidate {
@@ -25,13 +27,22 @@ impl<'a> Explorer<'a> {
     pub async fn survey(self) -> Result<Vec<Task<'a>>> {
         let (settings, axes) = (self.probe.shared.settings, self.probe.axes());
         let earlier = self.full.surveys.replace(self.full.surveys.get() + 1);
-        let size = (6 + 4 * axes.min(10)) as f64 * 1.5f64.powi(earlier.min(40) as i32);
+        let opening = earlier == 0 && !self.probe.has_gradients();
+        let first_size = 6 + 4 * axes.min(if opening { 2 } else { 10 });
+        let size = first_size as f64 * 1.5f64.powi(earlier.min(40) as i32);
         let recipe = Recipe { generations: 2, offset_spread: 0.07, ..super::recipe(axes) };
         let recipe = recipe.sized(settings, (size as usize).min(self.largest_generation()));
         let region = settings.start_region.as_deref().filter(|_| earlier == 0);
         let (mut samples, count) =
             self.best_expressions(&mut Epoch::scattered(self.probe, recipe, region)?).await?;
+        if earlier == 0 && region.is_none() && axes <= 2 {
+            samples.extend(self.corners().await);
+            samples.sort_by(|a, b| a.score.order(b.score));
+        }
         self.full.typical.set(samples.get(samples.len() / 2).map(|median| median.score.value));
+        if opening && axes > 2 && !samples.is_empty() {
+            self.follow_trend(&samples[..=samples.len() / 4]).await;
+        }
         // Later surveys also look in poor ground, where narrow basins hide.
         let share = if settings.optima == Wanted::All {
             1.0
@@ -49,6 +60,25 @@ impl<'a> Explorer<'a> {
             Task::simple(self.harvest(Candidate { sample: sample.clone(), rival, spacing }))
         };
         Ok(samples.iter().enumerate().map(harvest).collect())
+    }
+
+    /// A descent by differences may spend a small budget on the first ripple that it meets, so a
+    /// black box first gets one cloud from the middle of the best expressions.
+    async fn follow_trend(self, best: &[Rc<Sample>]) {
+        const SPREAD: f64 = 0.2;
+        let start = mean(best.iter().map(|sample| sample.position.as_slice()));
+        self.shelve(zoom_in(self.probe, start, SPREAD, 0.12, self.brief(SPREAD)).await).await;
+    }
+
+    /// The bounds cut off most of a basin in a corner, so scattered points seldom meet it.
+    async fn corners(self) -> impl Iterator<Item = Rc<Sample>> {
+        let axes = self.probe.space().axes();
+        let corner = |index: usize| {
+            let end = |(bit, axis): (usize, &Axis)| [axis.low, axis.high][index >> bit & 1];
+            axes.iter().enumerate().map(end).collect()
+        };
+        let corners = self.probe.score_all((0..1 << axes.len()).map(corner).collect(), false).await;
+        corners.into_iter().filter(|corner| corner.score.is_defined())
     }
 
     /// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.
@@ -104,7 +134,7 @@ impl<'a> Explorer<'a> {
     pub async fn mop_up(self) {
         let space = self.probe.space();
         let position = |mut index: u64| {
-            let along = |axis: &crate::problem::Axis| {
+            let along = |axis: &Axis| {
                 let levels = axis.levels.unwrap_or(1);
                 let level = index % levels;
                 index /= levels;

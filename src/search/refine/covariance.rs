@@ -8,6 +8,7 @@ use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::Brief;
 use crate::problem::{Sample, Score};
 use crate::search::archive::{Finish, Optimum};
 use crate::search::probe::Probe;
@@ -192,25 +193,28 @@ impl<'a> Strategy<'a> {
         self.widest = largest.sqrt();
     }
 
-    /// The range of recent values, once there are enough and all are feasible.
+    /// The range of recent values, if all are feasible.
     fn unrest(&self) -> Option<f64> {
         let feasible = self.history.iter().all(|(first, _)| first.is_feasible());
         let values = self.history.iter().flat_map(|&(a, b)| [a, b]).filter(|s| s.is_feasible());
         let (low, high) = values.fold((f64::MAX, f64::MIN), |(low, high), score| {
             (low.min(score.value), high.max(score.value))
         });
-        (feasible && self.history.len() == self.window()).then_some(high - low)
+        feasible.then_some(high - low)
     }
 
     /// The result, if the search has converged, stagnated, or cannot hope to get under `bar`.
-    pub fn verdict(&self, bar: f64) -> Option<Optimum> {
-        let (value, unrest) = (self.best.score.value, self.unrest());
+    pub fn verdict(&self, Brief { bar, grain, .. }: Brief) -> Option<Optimum> {
+        let (value, unrest) =
+            (self.best.score.value, self.unrest().filter(|_| self.history.len() == self.window()));
         let size = self.mean.amax().max(1e-6);
         let finish = if self.spread() < 1e-14 * size
-            || unrest.is_some_and(|u| u <= 8.0 * f64::EPSILON * value.abs())
+            || unrest.is_some_and(|u| u <= grain.max(8.0 * f64::EPSILON * value.abs()))
         {
             Finish::Converged
-        } else if unrest.is_some_and(|unrest| self.history[0].0.value - 10.0 * unrest > bar) {
+        } else if unrest
+            .is_some_and(|unrest| value.min(self.history[0].0.value - 10.0 * unrest) > bar)
+        {
             Finish::Abandoned
         } else if self.generation > self.record.1 + 20 + 4 * self.window() {
             if self.spread() < 1e-6 { Finish::Converged } else { Finish::Rough }
@@ -225,7 +229,7 @@ impl<'a> Strategy<'a> {
         // A cloud squeezed flat may have stalled on the sloping floor of a sharp valley.
         optimum.doubtful = self.inverse_root.amax() * self.widest > 1e5;
         if finish == Finish::Converged {
-            optimum.error = 10.0 * unrest.unwrap_or(0.0);
+            optimum.error = 10.0 * self.unrest().unwrap_or(0.0);
         }
         Some(optimum)
     }

@@ -50,7 +50,7 @@ pub async fn descend(probe: Probe<'_>, start: &Rc<Sample>, brief: Brief<'_>) -> 
         let proposal = newton.propose();
         let mut verdict = course.judge(&mut newton, &proposal, brief).await;
         if matches!(verdict, Verdict::GoOn) {
-            verdict = course.step(&mut newton, &proposal).await;
+            verdict = course.step(&mut newton, &proposal, brief.grain).await;
         }
         match verdict {
             Verdict::GoOn | Verdict::Rethink => {}
@@ -105,7 +105,7 @@ impl Course {
     }
 
     /// Takes the step, or decides what its failure means.
-    async fn step(&mut self, newton: &mut Newton<'_>, proposal: &Proposal) -> Verdict {
+    async fn step(&mut self, newton: &mut Newton<'_>, proposal: &Proposal, grain: f64) -> Verdict {
         let (origin, before) = (newton.here.clone(), newton.merit.of(&newton.here));
         if newton.advance(proposal).await {
             self.last_fall = before - newton.merit.of(&newton.here);
@@ -120,7 +120,7 @@ impl Course {
             return Verdict::GoOn;
         }
         let value = newton.here.score.value;
-        let noise = 1e-11 * value.abs() + 1e-13 * (self.first_value - value).abs();
+        let noise = grain + 1e-11 * value.abs() + 1e-13 * (self.first_value - value).abs();
         let close = proposal.promise <= noise.max(proposal.rounding) || proposal.length < 1e-7;
         if newton.sharpen(!close).await {
             return Verdict::Rethink;

@@ -14,6 +14,8 @@ pub struct Metric {
     /// H is this times the identity until something is learned.
     pub softness: f64,
     memory: Memory,
+    /// The last step and change of gradient.
+    last: Option<(Vec<f64>, Vec<f64>)>,
 }
 
 enum Memory {
@@ -28,7 +30,7 @@ enum Memory {
 
 impl Metric {
     pub fn new(softness: f64) -> Self {
-        Self { softness, memory: Memory::Nothing }
+        Self { softness, memory: Memory::Nothing, last: None }
     }
 
     pub fn is_fresh(&self) -> bool {
@@ -70,8 +72,26 @@ impl Metric {
         }
     }
 
-    /// Learns from a step `s` that changed the gradient by `y`, with s·y above zero.
-    pub fn learn(&mut self, s: Vec<f64>, y: Vec<f64>, constrained: bool) {
+    /// Takes out of a step what the last one has already shown, where both fit one quadratic bowl
+    /// (Vlček and Lukšan, 2013). That gives the gain of an exact line search at no cost.
+    fn conjugate(&self, s: &mut [f64], y: &mut [f64]) {
+        let Some((last_s, last_y)) = &self.last else { return };
+        let (ahead, back) = (dot(s, last_y), dot(last_s, y));
+        let (own, last) = (dot(s, y), dot(last_s, last_y));
+        let left = own - ahead * back / last;
+        if last > 0.0 && left > 1e-4 * own && (ahead - back).powi(2) < 0.1 * left * last {
+            add_scaled(s, -ahead / last, last_s);
+            add_scaled(y, -back / last, last_y);
+        }
+    }
+
+    /// Learns from a step `s` that changed the gradient by `y`, with s·y above zero. The first step
+    /// follows the stiffest directions, so the others are taken to be `boldness` times softer.
+    pub fn learn(&mut self, mut s: Vec<f64>, mut y: Vec<f64>, constrained: bool, boldness: f64) {
+        if !constrained {
+            self.conjugate(&mut s, &mut y);
+        }
+        self.last = Some((s.clone(), y.clone()));
         let (sy, axes) = (dot(&s, &y), s.len());
         // Under constraints most of y lies across them, and says nothing of the way along them.
         let softness = if constrained { dot(&s, &s) / sy } else { sy / dot(&y, &y) };
@@ -80,7 +100,8 @@ impl Metric {
         }
         self.softness = softness;
         if self.is_fresh() {
-            let diagonal = |cell: usize| if cell.is_multiple_of(axes + 1) { softness } else { 0.0 };
+            let diagonal =
+                |cell: usize| if cell.is_multiple_of(axes + 1) { boldness * softness } else { 0.0 };
             self.memory = match axes {
                 ..=DENSE_AXES => Memory::Dense((0..axes * axes).map(diagonal).collect()),
                 _ => Memory::Limited(VecDeque::new()),

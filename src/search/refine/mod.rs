@@ -9,6 +9,7 @@ mod newton;
 mod quadratic;
 mod slopes;
 mod warp;
+mod zoom;
 
 use std::cell::RefCell;
 use std::rc::Rc;
@@ -22,6 +23,7 @@ use super::probe::Probe;
 use crate::problem::{Sample, Score};
 use crate::vector::{difference, distance, dot};
 use covariance::Strategy;
+use zoom::Zoom;
 
 /// What a refiner is told besides its start.
 #[derive(Clone, Copy)]
@@ -34,6 +36,8 @@ pub struct Brief<'a> {
     pub bar: f64,
     /// How far a typical point's value lies above the best: the scale of the landscape, or 0.
     pub relief: f64,
+    /// Differences in value below this may be a black box's own rounding.
+    pub grain: f64,
     /// Give up on a funnel as soon as it leads toward one of the best optima.
     pub shuns_best: bool,
     /// Give up on a basin that is in here.
@@ -120,7 +124,46 @@ pub async fn refine_rough(
         return refine(probe, start, brief).await;
     }
     let strategy = Strategy::new(probe, start.clone(), spread, population);
-    sample_down(probe, strategy, brief, spread * 0.03).await
+    sample_down(probe, strategy, brief, spread * 0.015).await
+}
+
+/// Refines the basin that a cloud of this `spread` around `start` sinks into. The slopes are tried
+/// once the cloud has shrunk to the share `handover` of that.
+pub async fn zoom_in(
+    probe: Probe<'_>,
+    start: Vec<f64>,
+    spread: f64,
+    mut handover: f64,
+    brief: Brief<'_>,
+) -> Option<Optimum> {
+    if probe.axes() > covariance::MOST_AXES {
+        return refine(probe, &probe.score(start, probe.has_gradients()).await, brief).await;
+    }
+    let mut zoom = Zoom::new(probe, start.clone(), spread);
+    loop {
+        zoom.step().await;
+        let (best, unrest) = (zoom.best().clone(), zoom.unrest());
+        if brief.is_drawn_to_best(&start, &zoom.centre, zoom.spread) {
+            return None;
+        }
+        let hopeless = |unrest: f64| best.score.value - 6.5 * unrest > brief.bar;
+        if zoom.spread < 0.23 * spread && unrest.is_some_and(hopeless) {
+            return Some(zoom.abandon());
+        }
+        if zoom.spread < handover * spread {
+            handover = 0.0;
+            let end = follow_slopes(probe, &best, Brief { reach: zoom.spread, ..brief }).await?;
+            if end.finish != Finish::Rough || unrest.is_none() {
+                return Some(end);
+            }
+        }
+        // A cloud that shrinks whatever it meets cannot tell that it has converged.
+        let spent = zoom.spread < 1e-14 || unrest.is_none_or(|unrest| unrest == 0.0);
+        if handover == 0.0 && (spent || best.score <= Score::feasible(brief.bar)) {
+            let strategy = Strategy::new(probe, best, zoom.spread, population(probe.axes()));
+            return sample_down(probe, strategy, brief, 0.0).await;
+        }
+    }
 }
 
 /// Runs `strategy` to its end, trying the slopes once when its spread falls below `handover`.
@@ -137,7 +180,7 @@ async fn sample_down(
         if handover > 0.0 && brief.is_drawn_to_best(&start, strategy.mean(), spread) {
             return None;
         }
-        let verdict = strategy.verdict(brief.bar);
+        let verdict = strategy.verdict(brief);
         let discrete = probe.space().axes().iter().any(|axis| axis.levels.is_some());
         if spread < handover || (discrete && verdict.is_some()) {
             handover = 0.0;

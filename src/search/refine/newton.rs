@@ -199,6 +199,9 @@ impl<'a> Newton<'a> {
                 trial = if acceptable(self.merit.of(&second)) { second } else { trial };
             }
         }
+        // A lone point would let other tasks fill a program's batch, which costs this descent more
+        // than differences that may be wasted.
+        let mut with_differences = if self.probe.has_gradients() { 0..0 } else { 0..2 };
         while !acceptable(self.merit.of(&trial)) {
             let rise = self.merit.of(&trial) - before;
             share *= (0.5 * share * promise / (share * promise + rise)).clamp(0.1, 0.5);
@@ -207,7 +210,10 @@ impl<'a> Newton<'a> {
             if !(share * promise > rounding && share * length > shortest) {
                 return false;
             }
-            trial = self.probe.score(along(&solution.step, share), false).await;
+            trial = match with_differences.next() {
+                Some(_) => self.slopes.at(along(&solution.step, share)).await,
+                None => self.probe.score(along(&solution.step, share), false).await,
+            };
         }
         if trial.derivatives.is_empty() {
             trial = self.slopes.complete(&trial).await;
@@ -259,6 +265,8 @@ impl<'a> Newton<'a> {
                 .zip(&solution.force)
                 .for_each(|(y, f)| *y = kept * *y - (1.0 - kept) * share * f);
         }
-        self.metric.learn(s, y, !solution.multipliers.is_empty());
+        let constrained = !solution.multipliers.is_empty();
+        let boldness = if constrained || self.probe.has_gradients() { 1.0 } else { 6.0 };
+        self.metric.learn(s, y, constrained, boldness);
     }
 }
