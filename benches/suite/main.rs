@@ -4,6 +4,7 @@ mod black_box;
 mod cases;
 mod formulas;
 mod landscapes;
+mod native;
 mod paper;
 mod peers;
 mod trial;
