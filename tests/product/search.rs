@@ -79,6 +79,15 @@ fn ties_at_kinks_cusps_and_on_a_line_are_all_found_and_nothing_else_is_best() {
 }
 
 #[test]
+fn a_dense_grid_of_ties_is_not_taken_for_a_ridge() {
+    let formula = json!({"formula": "cos(2*pi*x) + cos(2*pi*y)"});
+    let variables = variables(&[("x", 0.0, 80.0), ("y", 0.0, 80.0)]);
+    let stop = json!({"evaluations": 20_000});
+    let result = solve(&json!({"objective": formula, "variables": variables, "stop": stop}));
+    assert!(best(&result).len() > 1_000, "{}", best(&result).len());
+}
+
+#[test]
 fn an_equality_holds_within_its_tolerance() {
     let result = solve(&with(himmelblau("x * y"), json!({"constraints": ["x^2 + y^2 == 2"]})));
     assert_best_at(&result, &[[1.0, -1.0], [-1.0, 1.0]], 1e-4);

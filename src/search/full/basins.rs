@@ -146,17 +146,21 @@ impl Explorer<'_> {
             })
         };
         let Some((_, peer, gap)) = nearest.flatten() else { return false };
-        let reach = (0.2 * gap).min(0.01);
-        let aside =
-            self.probe.score(between(found.position(), peer.position(), reach / gap), false).await;
-        let brief = Brief { bar: f64::INFINITY, archive: None, ..self.brief(reach) };
-        let end = refine(self.probe, &aside, brief).await;
-        let stays = end.is_some_and(|end| {
-            let moved = distance(end.position(), found.position());
-            end.ties(found, None) && moved > 0.02 * reach && moved < 0.5 * gap
-        });
-        self.full.ridged.set(self.full.ridged.get() || stays);
-        stays
+        // The long step tells a ridge from a flat bowl, and the short one from a row of bowls.
+        for reach in [0.01, 0.25 * SAME_PLACE].map(|reach| reach.min(0.2 * gap)) {
+            let aside = between(found.position(), peer.position(), reach / gap);
+            let brief = Brief { bar: f64::INFINITY, archive: None, ..self.brief(reach) };
+            let end = refine(self.probe, &self.probe.score(aside, false).await, brief).await;
+            let stays = |end: Optimum| {
+                let moved = distance(end.position(), found.position());
+                end.ties(found, None) && moved > 0.02 * reach && moved < 0.5 * gap
+            };
+            if !end.is_some_and(stays) {
+                return false;
+            }
+        }
+        self.full.ridged.set(true);
+        true
     }
 
     /// Finishes the refinement of a lesser optimum, so that it can be listed.

@@ -99,31 +99,20 @@ impl Schedule {
             Kind::Survey => (1.0, 0.0),
             // Where recombination works at all, it soon shows.
             Kind::Inherit if at.axes > 1 && at.basins > 1 => {
-                let patience = 600.0 * at.step + 3.0 * self.records[kind as usize].paid_at.get();
-                (
-                    if self.drought(kind) < patience {
-                        1.0 + 2.0 * self.records[kind as usize].merit.get()
-                    } else {
-                        0.3
-                    },
-                    6.0 * at.step,
-                )
+                let record = &self.records[kind as usize];
+                let hopeful = self.drought(kind) < 600.0 * at.step + 3.0 * record.paid_at.get();
+                (if hopeful { 1.0 + 2.0 * record.merit.get() } else { 0.3 }, 6.0 * at.step)
             }
-            // Optima that tie are most likely global, with nothing deeper around them, and on a
-            // lattice a cloud soon collapses onto a few points. In few
-            // variables a survey soon sees the whole box, and funnels can wait.
             Kind::Funnel if at.basins > 0 => {
-                let wait = if at.has_gradients { 8_000.0 / (axes * axes) } else { 330.0 / axes };
-                (
-                    if at.tied > 1 || at.is_discrete {
-                        0.1
-                    } else if at.has_gradients {
-                        1.0
-                    } else {
-                        1.6
-                    },
-                    wait,
-                )
+                // In few variables a survey soon sees the whole box, and funnels can wait.
+                let (share, wait) = if at.has_gradients {
+                    (1.0, 8_000.0 / (axes * axes))
+                } else {
+                    (1.6, 330.0 / axes)
+                };
+                // Optima that tie are most likely global, with nothing deeper around them, and on a
+                // lattice a cloud soon collapses onto a few points.
+                (if at.tied > 1 || at.is_discrete { 0.1 } else { share }, wait)
             }
             // Once two optima tie, further ones are likely, and scouts are what finds the rough ones.
             Kind::Scout if at.basins > at.tied => {
