@@ -1,5 +1,6 @@
 //! Packed chromosomes, and how their bits are shared out as genes.
 
+use std::array::from_fn;
 use std::ops::Range;
 
 use rand::Rng;
@@ -14,8 +15,17 @@ const READABLE_BITS: usize = 52;
 pub struct Chromosome(pub(super) Vec<u64>);
 
 impl Chromosome {
-    pub fn bit(&self, index: usize) -> bool {
-        self.0[index / WORD] >> (index % WORD) & 1 == 1
+    /// Writes the first bits as ±1, as many as `signs` holds.
+    pub fn write_signs(&self, signs: &mut [f32]) {
+        // Four bits at a time is one vector store.
+        let nibbles: [[f32; 4]; 16] =
+            from_fn(|nibble| from_fn(|bit| if nibble >> bit & 1 == 1 { 1.0 } else { -1.0 }));
+        let nibble = |at: usize| &nibbles[(self.0[4 * at / WORD] >> (4 * at % WORD) & 15) as usize];
+        let (fours, rest) = signs.as_chunks_mut::<4>();
+        fours.iter_mut().enumerate().for_each(|(at, four)| *four = *nibble(at));
+        if !rest.is_empty() {
+            rest.copy_from_slice(&nibble(fours.len())[..rest.len()]);
+        }
     }
 
     /// At most 63 bits, as a number whose lowest bit is the first.

@@ -198,17 +198,16 @@ impl<'a> Epoch<'a> {
         let Some(network) = &self.network else {
             return Ok((self.chromosomes.iter().flat_map(|c| self.decode(c)).collect(), None));
         };
-        let mut signs = Vec::with_capacity(self.chromosomes.len() * (self.recipe.bits + 1));
+        let bits = self.recipe.bits;
+        let mut signs = vec![1.0; self.chromosomes.len() * (bits + 1)];
         let mut plain = Vec::with_capacity(self.chromosomes.len() * self.features.len());
-        for chromosome in &self.chromosomes {
-            let bits = (0..self.recipe.bits).map(|bit| f32::from(chromosome.bit(bit)));
-            signs.extend(bits.clone().map(|bit| 2.0 * bit - 1.0));
-            signs.push(1.0);
+        for (chromosome, signs) in self.chromosomes.iter().zip(signs.chunks_mut(bits + 1)) {
+            chromosome.write_signs(&mut signs[..bits]);
             if self.recipe.embed {
                 let genes: Vec<f64> = self.decode(chromosome).collect();
                 plain.extend(self.features.iter().map(|feature| genes[feature.variable] as f32));
             } else {
-                plain.extend(bits);
+                plain.extend(signs[..bits].iter().map(|sign| sign.max(0.0)));
             }
         }
         let pass = network.express(signs, plain)?;

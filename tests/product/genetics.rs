@@ -15,7 +15,9 @@ const COPYING: Breeding = Breeding {
 };
 
 fn bits(layout: &Layout, chromosome: &Chromosome) -> Vec<bool> {
-    (0..layout.bits()).map(|bit| chromosome.bit(bit)).collect()
+    let mut signs = vec![0.0; layout.bits()];
+    chromosome.write_signs(&mut signs);
+    signs.into_iter().map(|sign| sign == 1.0).collect()
 }
 
 #[test]
@@ -24,8 +26,8 @@ fn genes_share_the_bits_evenly_and_read_as_binary_numbers() {
     assert_eq!(layout.genes(), [0..43, 43..87, 87..131]);
     let chromosome = layout.random(&mut ChaCha8Rng::seed_from_u64(1));
     for (gene, range) in layout.genes().iter().enumerate() {
-        let number =
-            range.clone().rev().fold(0.0, |sum, bit| 2.0 * sum + f64::from(chromosome.bit(bit)));
+        let digits = bits(&layout, &chromosome);
+        let number = range.clone().rev().fold(0.0, |sum, bit| 2.0 * sum + f64::from(digits[bit]));
         assert_eq!(layout.read(&chromosome, gene), number / (2f64.powi(range.len() as i32) - 1.0));
     }
     let written = layout.encode(&[1.0, 0.25, 0.0]);
