@@ -46,6 +46,19 @@ fn optima_that_differ_by_the_objectives_rounding_tie() {
 }
 
 #[test]
+fn a_large_penalty_over_most_of_the_box_does_not_blur_tiny_values() {
+    let (left, right, lesser) = ([-1.5, 0.0, 0.0], [1.5, 0.0, 0.0], [0.0, 2.0, 0.0]);
+    let objective = |x: &[f64]| {
+        let bowl = |centre: &[f64], depth: f64| 1e-12 * (depth + gap(x, centre).powi(2));
+        let inside = bowl(&left, 1.0).min(bowl(&right, 1.0)).min(bowl(&lesser, 2.0));
+        if gap(x, &[0.0; 3]) < 3.5 { inside } else { 1e6 }
+    };
+    for seed in 1..=3 {
+        assert_best_are(&search(objective, 3, 6_000, seed), &[&left, &right], 1e-4);
+    }
+}
+
+#[test]
 fn variables_that_do_not_interact_are_settled_one_by_one() {
     let centre: Vec<f64> = (0..10).map(|i| 3.9 * (1.7 * f64::from(i)).sin()).collect();
     let objective = |x: &[f64]| {

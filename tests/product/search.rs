@@ -88,6 +88,22 @@ fn a_dense_grid_of_ties_is_not_taken_for_a_ridge() {
 }
 
 #[test]
+fn each_of_several_ridges_is_listed() {
+    let lines = formula("sin(pi*x)^2 + 0*y", &[("x", 0.5, 10.5), ("y", 0.5, 10.5)]);
+    let result = solve(&with(lines, json!({"stop": {"evaluations": 30_000}})));
+    let mut lines: Vec<f64> = best(&result).iter().map(|o| coordinates(o)[0].round()).collect();
+    lines.sort_by(f64::total_cmp);
+    lines.dedup();
+    assert_eq!(lines.len(), 10);
+}
+
+#[test]
+fn a_ridge_along_a_kink_settles_with_a_few_points() {
+    let result = solve(&himmelblau("abs(x^2 + y^2 - 1)"));
+    assert!(result["stop"] == "settled" && best(&result).len() < 20, "{}", best(&result).len());
+}
+
+#[test]
 fn an_equality_holds_within_its_tolerance() {
     let result = solve(&with(himmelblau("x * y"), json!({"constraints": ["x^2 + y^2 == 2"]})));
     assert_best_at(&result, &[[1.0, -1.0], [-1.0, 1.0]], 1e-4);

@@ -3,15 +3,13 @@
 use std::rc::Rc;
 
 use super::Explorer;
+use super::ridges::RIDGE_POINTS;
 use crate::problem::{Sample, Score};
 use crate::search::Wanted;
 use crate::search::archive::{Id, Optimum, SAME_PLACE};
 use crate::search::probe::Probe;
 use crate::search::refine::{Brief, follow_slopes, refine};
 use crate::vector::{between, distance};
-
-/// The most points listed from one ridge or plateau.
-const RIDGE_POINTS: usize = 8;
 
 /// Whether any point at one of these `shares` of the way from `from` to `to` is worse than `from`
 /// by more than `doubt`: the hill-valley test (Ursem, 1999).
@@ -54,6 +52,12 @@ impl Explorer<'_> {
         let Some(mut found) = found.filter(|found| found.level.is_defined()) else { return };
         found.error = found.error.max(self.grain(&found));
         let mut twin = self.at_same_place(&found);
+        // An unfinished entry gives way, and must not hide a finished one in the same basin.
+        if let Some((id, _)) =
+            twin.take_if(|(_, twin)| found.is_converged() && !twin.is_converged())
+        {
+            self.full.archive.borrow_mut().remove(id);
+        }
         if twin.is_none() && found.is_converged() {
             twin = self.in_same_basin(&found).await;
             if twin.is_none() && self.adds_to_ridge(&found).await {
@@ -128,39 +132,6 @@ impl Explorer<'_> {
 
     fn ties_for_best(self, found: &Optimum) -> bool {
         self.full.archive.borrow().best().is_some_and(|best| found.ties(best, None))
-    }
-
-    /// Whether `found` is one more point on a curved ridge of equal values, which no straight test
-    /// can follow. On a ridge, a refinement started a little aside does not come back.
-    async fn adds_to_ridge(self, found: &Optimum) -> bool {
-        let nearest = {
-            let archive = self.full.archive.borrow();
-            let span = 2.0 * found.doubt(found) + f64::MIN_POSITIVE;
-            let rank = |shift: f64| archive.rank(Score::feasible(found.level.value + shift));
-            let peers = rank(span) - rank(-span);
-            // Until a ridge has been met, a look now and then is enough.
-            let suspect =
-                peers >= RIDGE_POINTS && (peers.is_power_of_two() || self.full.ridged.get());
-            suspect.then(|| {
-                archive.nearest(found.position(), f64::INFINITY, |peer| peer.ties(found, None))
-            })
-        };
-        let Some((_, peer, gap)) = nearest.flatten() else { return false };
-        // The long step tells a ridge from a flat bowl, and the short one from a row of bowls.
-        for reach in [0.01, 0.25 * SAME_PLACE].map(|reach| reach.min(0.2 * gap)) {
-            let aside = between(found.position(), peer.position(), reach / gap);
-            let brief = Brief { bar: f64::INFINITY, archive: None, ..self.brief(reach) };
-            let end = refine(self.probe, &self.probe.score(aside, false).await, brief).await;
-            let stays = |end: Optimum| {
-                let moved = distance(end.position(), found.position());
-                end.ties(found, None) && moved > 0.02 * reach && moved < 0.5 * gap
-            };
-            if !end.is_some_and(stays) {
-                return false;
-            }
-        }
-        self.full.ridged.set(true);
-        true
     }
 
     /// Finishes the refinement of a lesser optimum, so that it can be listed.

@@ -3,6 +3,7 @@
 mod basins;
 mod funnel;
 mod inherit;
+mod ridges;
 mod scan;
 mod schedule;
 mod scouting;
@@ -49,6 +50,8 @@ pub struct Full {
     surveys: Cell<u32>,
     /// The median value of the latest survey.
     typical: Cell<Option<f64>>,
+    /// A value that it seldom beat, however much of the box has one penalty for its value.
+    good: Cell<Option<f64>>,
     /// Whether a ridge of equal optima has been met.
     ridged: Cell<bool>,
     started: Cell<bool>,
@@ -73,8 +76,9 @@ impl<'a> Explorer<'a> {
     fn brief(self, reach: f64) -> Brief<'a> {
         let (archive, settings) = (&self.full.archive, self.probe.shared.settings);
         let best = archive.borrow().best().cloned();
-        let (relief, grain) =
-            best.as_ref().map_or((0.0, 0.0), |best| (self.relief(best), self.grain(best)));
+        let above_best = |(best, typical): (&Rc<Optimum>, f64)| (typical - best.level.value).abs();
+        let relief = best.as_ref().zip(self.full.typical.get()).map_or(0.0, above_best);
+        let grain = best.as_ref().map_or(0.0, |best| self.grain(best));
         let bar = match best {
             Some(best) if best.level.is_feasible() && settings.optima == Wanted::Best => {
                 best.level.value + settings.ties.unwrap_or(best.doubt(&best))
@@ -92,16 +96,13 @@ impl<'a> Explorer<'a> {
         }
     }
 
-    /// How far a typical point's value lies from this optimum's.
-    fn relief(self, optimum: &Optimum) -> f64 {
-        self.full.typical.get().map_or(0.0, |typical| (typical - optimum.level.value).abs())
-    }
-
     /// How much of a black box's value may be rounding: one near zero is often a difference of terms
-    /// as large as the relief. The cap is for a relief that is all in a steep rim.
+    /// as large as the values around it. The cap is for a box that is nearly all steep rim.
     fn grain(self, optimum: &Optimum) -> f64 {
-        let rounding = (32.0 * f64::EPSILON * self.relief(optimum)).min(1e-10);
-        if self.probe.has_gradients() { 0.0 } else { rounding }
+        let good = self.full.good.get().filter(|_| !self.probe.has_gradients());
+        let height = good.map_or(0.0, |good| (good - optimum.level.value).abs());
+        (64.0 * f64::EPSILON * height)
+            .min(self.probe.shared.settings.ties.unwrap_or(1.0).min(1e-10))
     }
 
     fn log_uniform(self, low: f64, high: f64) -> f64 {
@@ -129,6 +130,7 @@ impl Full {
             axes,
             has_gradients,
             is_discrete,
+            is_fit: traits.derivatives == Derivatives::Curvature,
             step,
             basins: archive.len(),
             tied: archive.tied(settings.ties),

@@ -25,6 +25,7 @@ pub struct Situation {
     pub axes: usize,
     pub has_gradients: bool,
     pub is_discrete: bool,
+    pub is_fit: bool,
     /// The effort of one step of refinement.
     pub step: f64,
     /// Entries of the archive.
@@ -145,9 +146,13 @@ impl Schedule {
     /// Whether nothing has turned up for twice as long as the finds took, and for long enough. The
     /// more basins a landscape has shown, the longer it takes to be sure of it.
     pub fn is_settled(&self, at: &Situation) -> bool {
-        let steps = 250 * (1 + at.axes.min(10)) + 100 * at.basins.min(150 * at.axes).min(1_000);
-        self.total() - self.last_find.get()
-            >= (steps as f64 * at.step * if at.is_discrete { 1.5 } else { 1.0 })
-                .max(2.0 * self.last_find.get())
+        let axes = at.axes.min(10) as f64;
+        // In a fit of many parameters most descents end where a term has vanished, and so they show
+        // few basins although the best one is hard to hit.
+        let caution = if at.is_fit { (0.5 * axes - 1.0).clamp(1.0, 3.0).powi(2) } else { 1.0 };
+        let basins = at.basins.min(150 * at.axes).min(1_000) as f64;
+        let steps = 250.0 * (1.0 + axes) * caution + 100.0 * basins;
+        let patience = steps * at.step * if at.is_discrete { 1.5 } else { 1.0 };
+        self.total() - self.last_find.get() >= patience.max(2.0 * self.last_find.get())
     }
 }

@@ -40,6 +40,9 @@ impl<'a> Explorer<'a> {
             samples.sort_by(|a, b| a.score.order(b.score));
         }
         self.full.typical.set(samples.get(samples.len() / 2).map(|median| median.score.value));
+        let mut values: Vec<f64> = samples.iter().map(|sample| sample.score.value).collect();
+        values.dedup();
+        self.full.good.set((values.len() > 4).then(|| values[values.len() / 10]));
         if opening && axes > 2 && !samples.is_empty() {
             self.follow_trend(&samples[..=samples.len() / 4]).await;
         }

@@ -203,7 +203,7 @@ impl<'a> Strategy<'a> {
         feasible.then_some(high - low)
     }
 
-    /// The result, if the search has converged, stagnated, or cannot hope to get under `bar`.
+    /// The result, if the search has converged to within `grain`, stagnated, or cannot get under `bar`.
     pub fn verdict(&self, Brief { bar, grain, .. }: Brief) -> Option<Optimum> {
         let (value, unrest) =
             (self.best.score.value, self.unrest().filter(|_| self.history.len() == self.window()));
