@@ -72,8 +72,8 @@ impl Metric {
         }
     }
 
-    /// Takes out of a step what the last one has already shown, where both fit one quadratic bowl
-    /// (Vlček and Lukšan, 2013). That gives the gain of an exact line search at no cost.
+    /// Takes out of a step what the last one has already shown, where both fit one quadratic bowl.
+    /// That gives some of the gain of an exact line search at no cost.
     fn conjugate(&self, s: &mut [f64], y: &mut [f64]) {
         let Some((last_s, last_y)) = &self.last else { return };
         let (ahead, back) = (dot(s, last_y), dot(last_s, y));
