@@ -15,7 +15,7 @@ from common import BINARY, CONFIGS, Json, heading, row, scratch
 Job = tuple[str, Json | list[str], int]
 
 
-def formula(text: str, count: int, low: float, high: float, evaluations: float | None, **keys: object) -> Json:
+def formula(text: str, count: int, low: float, high: float, evaluations: float, **keys: object) -> Json:
     variables = [{"name": "x", "count": count, "min": low, "max": high}]
     return {"objective": {"formula": text}, "variables": variables, "stop": {"evaluations": evaluations}, **keys}
 
@@ -43,7 +43,9 @@ def formulas(folder: Path) -> Iterator[Job]:
     integers["variables"][0]["step"] = 1
     yield "30 integers, a million evaluations", integers, 1
     for side in [20, 63, 200]:
-        yield f"{side**2} optima, until settled", formula("cos(2*pi*x[1]) + cos(2*pi*x[2])", 2, 0, side, None), 1
+        grid = formula("cos(2*pi*x[1]) + cos(2*pi*x[2])", 2, 0, side, 1e8)
+        grid["stop"]["settled"] = True
+        yield f"{side**2} optima, until settled", grid, 1
     matrix = {"Q": rng.normal(size=(1000, 1000)).tolist(), "z(j)": "sum(i=1..1000, Q[j][i] * (x[i] - 1))"}
     yield "a 20 MB matrix, 5,000 evaluations", formula("sum(j=1..1000, z(j)^2)", 1000, -5, 5, 5e3, define=matrix), 1
     pairs = "sum(i=2..100, sum(j=1..i-1, 4*(r(i,j)^-6 - r(i,j)^-3)))"

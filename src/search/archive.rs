@@ -119,7 +119,11 @@ impl Archive {
     }
 
     pub fn ranked(&self) -> impl Iterator<Item = (Id, &Rc<Optimum>)> {
-        (0..self.len()).filter_map(|rank| self.get(rank))
+        self.ranked_from(0)
+    }
+
+    pub fn ranked_from(&self, rank: usize) -> impl Iterator<Item = (Id, &Rc<Optimum>)> {
+        (rank..self.len()).filter_map(|rank| self.get(rank))
     }
 
     pub fn best(&self) -> Option<&Rc<Optimum>> {

@@ -8,6 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::vector::squared_distance;
 
+/// How many positions a search looks at before it checks whether to go on.
+const RUN: usize = 8;
+
 #[derive(Default, Deserialize, Serialize)]
 pub struct Places {
     /// Each position's shadow and name, ascending.
@@ -50,35 +53,40 @@ impl Places {
         accept: impl Fn(u64) -> bool,
     ) -> Option<(u64, f64)> {
         let (own, width) = (shadow(position), position.len());
-        let (mut below, mut above) = (self.slot((own, 0)), self.slot((own, 0)));
+        let [mut below, mut above] = [self.slot((own, 0)); 2];
         let (mut found, mut least) = (None, radius * radius);
         loop {
-            let gap = |slot: usize| self.shadows.get(slot).map(|other| (other.0 - own).powi(2));
-            let in_reach = |slot: &usize| gap(*slot).is_some_and(|gap| gap <= least);
-            let slots =
-                [Some(below.wrapping_sub(1)).filter(in_reach), Some(above).filter(in_reach)];
-            if slots == [None; 2] {
+            let run = |slot: usize| match self.shadows.get(slot) {
+                Some(other) if (other.0 - own).powi(2) <= least => RUN,
+                _ => 0,
+            };
+            let down = below.saturating_sub(run(below.wrapping_sub(1)))..below;
+            let up = above..self.shadows.len().min(above + run(above));
+            if down.is_empty() && up.is_empty() {
                 return found.map(|name| (name, least.sqrt()));
             }
-            below -= usize::from(slots[0].is_some());
-            above += usize::from(slots[1].is_some());
-            for slot in slots.into_iter().flatten() {
-                // Most positions are out of reach after the first few dozen coordinates.
-                let mut square = 0.0;
-                for (theirs, ours) in
-                    self.coordinates[slot * width..].chunks(32).zip(position.chunks(32))
-                {
-                    square += squared_distance(&theirs[..ours.len()], ours);
-                    if square > least {
-                        break;
+            (below, above) = (down.start, up.end);
+            for slots in [down, up] {
+                let rows = self.coordinates[slots.start * width..].chunks_exact(width);
+                for (&(_, name), row) in self.shadows[slots].iter().zip(rows) {
+                    if let Some(square) = square_within(row, position, least)
+                        && accept(name)
+                    {
+                        (found, least) = (Some(name), square);
                     }
-                }
-                if square <= least && accept(self.shadows[slot].1) {
-                    (found, least) = (Some(self.shadows[slot].1), square);
                 }
             }
         }
     }
+}
+
+/// The squared distance, if it is at most `limit`. In a crowded plane one coordinate rules out most
+/// positions, and in many dimensions the first few dozen do.
+#[inline(always)]
+fn square_within(a: &[f64], b: &[f64], limit: f64) -> Option<f64> {
+    let within = |square: f64| (square <= limit).then_some(square);
+    within((a[0] - b[0]).powi(2))?;
+    a.chunks(32).zip(b.chunks(32)).try_fold(0.0, |sum, (a, b)| within(sum + squared_distance(a, b)))
 }
 
 #[cfg(test)]

@@ -88,6 +88,14 @@ fn a_dense_grid_of_ties_is_not_taken_for_a_ridge() {
 }
 
 #[test]
+fn an_optimum_is_not_taken_for_its_twin_in_the_same_column() {
+    // Positions such as 1/16 are exact in a gene, so a child starts with no slope along that axis.
+    let grid = formula("cos(2*pi*x) + cos(2*pi*y)", &[("x", 0.0, 104.0), ("y", 0.0, 104.0)]);
+    let result = solve(&with(grid, json!({"stop": {"evaluations": 400_000}})));
+    assert_eq!(best(&result).len(), 104 * 104);
+}
+
+#[test]
 fn each_of_several_ridges_is_listed() {
     let lines = formula("sin(pi*x)^2 + 0*y", &[("x", 0.5, 10.5), ("y", 0.5, 10.5)]);
     let result = solve(&with(lines, json!({"stop": {"evaluations": 30_000}})));

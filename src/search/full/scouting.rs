@@ -76,7 +76,9 @@ fn children(archive: &Archive, site: &Optimum, count: usize) -> Option<Vec<Vec<f
     const MOST_NEIGHBOURS: usize = 70;
     let axes = site.position().len();
     let hop = site.trail.get().stride?.min(LONGEST_STRIDE) * (axes as f64).sqrt();
-    let finds = archive.ranked().filter(|(_, entry)| entry.trail.get().stride.is_some());
+    // Where thousands of optima tie, looking through them all would be most of a scout's work.
+    let first = archive.tied(None).saturating_sub(MOST_NEIGHBOURS);
+    let finds = archive.ranked_from(first).filter(|(_, entry)| entry.trail.get().stride.is_some());
     let mut near: Vec<(f64, &[f64])> = finds
         .map(|(_, find)| (distance(find.position(), site.position()), find.position()))
         .filter(|&(gap, _)| gap < 8.0 * hop)
@@ -116,7 +118,7 @@ fn assess(archive: &Archive, entry: &Optimum) -> f64 {
 /// The entry below the best ones that is most isolated, for the hops that it has had.
 fn most_interesting(archive: &Archive, ties: Option<f64>) -> Option<Rc<Optimum>> {
     let (mut most, mut choice) = (0.0, None);
-    for (_, entry) in archive.ranked().skip(archive.tied(ties)) {
+    for (_, entry) in archive.ranked_from(archive.tied(ties)) {
         let Trail { isolation, hops, .. } = entry.trail.get();
         let weariness = 1.0 + 1.8 * hops as f64 / entry.position().len() as f64;
         // Isolation only falls as optima are found, so the stored one rules out most entries.
@@ -130,7 +132,7 @@ fn most_interesting(archive: &Archive, ties: Option<f64>) -> Option<Rc<Optimum>>
 /// Forgets the least isolated half of the entries below the best `kept`.
 pub fn prune(archive: &mut Archive, kept: usize) {
     let mut entries: Vec<_> =
-        archive.ranked().skip(kept).map(|(id, entry)| (assess(archive, entry), id)).collect();
+        archive.ranked_from(kept).map(|(id, entry)| (assess(archive, entry), id)).collect();
     entries.sort_by(|a, b| a.0.total_cmp(&b.0));
     entries[..entries.len() / 2].iter().for_each(|&(_, id)| archive.remove(id));
 }

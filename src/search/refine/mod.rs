@@ -21,7 +21,7 @@ use super::Wanted;
 use super::archive::{Archive, Finish, Optimum, SAME_PLACE};
 use super::probe::Probe;
 use crate::problem::{Sample, Score};
-use crate::vector::{difference, distance, dot};
+use crate::vector::{difference, distance, dot, norm};
 use covariance::Strategy;
 use zoom::Zoom;
 
@@ -53,9 +53,12 @@ impl Brief<'_> {
             .and_then(|archive| archive.borrow().nearest(&from.position, 0.03, |_| true));
         nearest.is_some_and(|(_, known, _)| {
             let way = difference(&from.position, known.position());
-            let promised = dot(from.gradient(0).unwrap_or_default(), &way);
+            let slope = from.gradient(0).unwrap_or_default();
+            let promised = dot(slope, &way);
+            // A point that is exact along the way from a twin has the height of one in its bowl.
+            let leads_there = promised > 0.01 * norm(slope) * norm(&way);
             let height = from.score.value - known.level.value;
-            known.is_converged() && (2.0 * height - promised).abs() < 0.1 * promised
+            known.is_converged() && leads_there && (2.0 * height - promised).abs() < 0.1 * promised
         })
     }
 
