@@ -171,6 +171,7 @@ impl<'a> Epoch<'a> {
 
     pub fn is_over(&self) -> bool {
         self.generation == self.recipe.generations
+            || (self.generation > 0 && self.probe.shared.gate.borrow().is_barren())
     }
 
     /// The position of a point of the unit cube.

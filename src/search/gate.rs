@@ -16,6 +16,7 @@ use crate::problem::{Call, Derivatives, Objective, Problem, Sample, Score, Trait
 const HOPELESS_CALLS: u64 = 30;
 /// Discrete spaces up to this size are remembered, and so can be used up.
 const SMALL_SPACE: u64 = 1 << 20;
+const BARREN_REPEATS: u64 = 100_000;
 
 /// What a run has spent.
 #[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
@@ -35,6 +36,8 @@ pub struct Tally {
     pub success_at: Option<u64>,
     /// Requests answered from memory.
     pub repeats: u64,
+    /// Those before the latest evaluation.
+    earlier_repeats: u64,
     /// The least and the greatest value of each constraint.
     pub constraint_extremes: Vec<(f64, f64)>,
     /// By the bits of the point.
@@ -99,6 +102,11 @@ impl<'a> Gate<'a> {
 
     pub fn is_exhausted(&self) -> bool {
         self.problem.space.size() == Some(self.tally.remembered.len() as u64)
+    }
+
+    /// Whether requests have stopped leading to evaluations, so that no budget would ever end them.
+    pub fn is_barren(&self) -> bool {
+        self.is_exhausted() || self.tally.repeats - self.tally.earlier_repeats > BARREN_REPEATS
     }
 
     pub fn may_stop(&self) -> bool {
@@ -196,6 +204,7 @@ impl<'a> Gate<'a> {
     }
 
     fn count(&mut self, sample: &Rc<Sample>, derivatives: bool) {
+        self.tally.earlier_repeats = self.tally.repeats;
         let counts = &mut self.tally.counts;
         counts.evaluations += 1;
         counts.gradient_evaluations += u64::from(derivatives);

@@ -71,8 +71,6 @@ impl Paper {
             if checkpoint_due.get() && !epoch.is_over() {
                 self.paused.replace(Some(epoch.pause()?));
                 return Ok(Vec::new());
-            } else if gate.borrow().is_exhausted() {
-                break;
             }
         }
         // Without a checkpoint at the very end, a resumed run still has a last generation to show.

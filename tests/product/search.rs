@@ -127,6 +127,18 @@ fn choices_steps_and_log_scales_mix() {
 }
 
 #[test]
+fn an_endless_epoch_ends_when_it_meets_no_new_point() {
+    let variables = json!([{"name": "x", "count": 2, "min": 0, "max": 9, "step": 1}]);
+    let config = json!({"objective": {"formula": "x[1] + x[2]"}, "variables": variables});
+    for (method, rate) in [("full", 0.4), ("paper", 0.0)] {
+        let ga = json!({"generations": 1e15, "mutation_rate": rate});
+        let changes = json!({"method": method, "ga": ga, "model": {"mode": "frozen"}});
+        let result = solve(&with(config.clone(), changes));
+        assert!(result["evaluations"].as_u64().unwrap() <= 100, "{method}");
+    }
+}
+
+#[test]
 fn one_head_leaves_the_trap_with_each_loss() {
     for (loss, tolerance) in [("pooled", 1e-2), ("mean", 1e-2), ("elite", 5e-2), ("targets", 1e-4)]
     {
