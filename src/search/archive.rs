@@ -165,6 +165,11 @@ impl Archive {
         }
     }
 
+    /// Whether there is an entry at this place. It reads no entry, which matters among thousands.
+    pub fn holds(&self, position: &[f64]) -> bool {
+        self.places.nearest(position, SAME_PLACE, |_| true).is_some()
+    }
+
     /// The nearest entry within `radius` that `accept` takes, and its distance.
     pub fn nearest(
         &self,

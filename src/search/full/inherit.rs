@@ -117,8 +117,7 @@ impl<'a> Explorer<'a> {
                     (0..axes.len()).map(|gene| epoch.layout.read(&child, gene)).collect();
                 let mut place = epoch.position(&shares);
                 self.probe.space().settle(&mut place);
-                let known = self.full.archive.borrow().nearest(&place, SAME_PLACE, |_| true);
-                let novel = known.is_none()
+                let novel = !self.full.archive.borrow().holds(&place)
                     && places
                         .iter()
                         .rev()
