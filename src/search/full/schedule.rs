@@ -1,4 +1,4 @@
-//! Shares the effort among the kinds of epoch, and knows when more search stops paying.
+//! Shares the effort among the kinds of epoch and move, and knows when more search stops paying.
 
 use std::cell::Cell;
 
