@@ -34,7 +34,7 @@ mod vector;
 
 pub use error::{AtPath, Error, Result};
 
-use problem::{Domain, Goal, Problem, Range, Space, Variable};
+use problem::Problem;
 use search::{Outcome, Settings, Start};
 
 /// Finds the minima of `objective` within `bounds`, which holds a `(min, max)` for each variable.
@@ -43,13 +43,7 @@ pub fn minimize(
     bounds: &[(f64, f64)],
     settings: &Settings,
 ) -> Result<Outcome> {
-    let variable = |(index, &(min, max)): (usize, &(f64, f64))| {
-        let range = Range::new(min, max, false)
-            .map_err(|cause| Error::Input(format!("bounds[{index}]: {cause}")))?;
-        Ok(Variable { name: format!("x{index}"), count: None, domain: Domain::Range(range) })
-    };
-    let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
-    let problem = Problem { space, goal: Goal::Minimize, constraints: Vec::new() };
+    let problem = Problem::in_box(bounds)?;
     let mut outcome =
         search::run(&problem, &mut objective, settings, Start::new(settings), &mut ());
     outcome.error.take().map_or(Ok(outcome), Err)

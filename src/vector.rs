@@ -63,6 +63,11 @@ pub fn ranking(costs: &[f64]) -> Vec<usize> {
     order
 }
 
+/// The weight of the point at `rank`, from 0, among `count`: positive for the better half (Hansen).
+pub fn log_rank_weight(rank: usize, count: usize) -> f64 {
+    ((count as f64 + 1.0) / 2.0 / (rank as f64 + 1.0)).ln()
+}
+
 /// The value below which `share` of the sorted values lie, interpolated.
 pub fn quantile(sorted: &[f64], share: f64) -> f64 {
     let position = share * (sorted.len() - 1) as f64;

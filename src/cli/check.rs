@@ -72,14 +72,16 @@ impl Check {
                 }
                 reply
             }
-            (_, objective) => objective.map_or(Ok(Vec::new()), |mut o| o.score(&[call]))?.concat(),
+            (_, Some(mut objective)) => objective.score(&[call])?.remove(0),
+            (_, None) => unreachable!("whatever is not a program runs in process"),
         };
+        let Reply::Scored(outputs) = reply else { return print(&table(&rows)).map(|()| NO_RESULT) };
         let shown = |number: f64| {
             if number.is_finite() { exact(number) } else { format!("undefined ({number})") }
         };
-        rows.extend(reply.first().map(|&value| vec!["value".into(), shown(value)]));
+        rows.push(vec!["value".into(), shown(outputs.value)]);
         for ((index, constraint), &c) in
-            job.problem.constraints.iter().enumerate().zip(reply.iter().skip(1))
+            job.problem.constraints.iter().enumerate().zip(&outputs.constraints)
         {
             let verdict =
                 if constraint.violation(c) == 0.0 && c.is_finite() { "holds" } else { "violated" };
@@ -89,15 +91,11 @@ impl Check {
             ]);
         }
         print(&table(&rows))?;
-        Ok(if !reply.is_empty() && reply.iter().all(|number| number.is_finite()) {
-            DONE
-        } else {
-            NO_RESULT
-        })
+        Ok(if outputs.numbers().all(f64::is_finite) { DONE } else { NO_RESULT })
     }
 }
 
-/// Adds what was sent and read to `rows`. The reply is empty if the call failed.
+/// Adds what was sent and read to `rows`.
 fn call_once(
     job: &Job,
     program: &Program,
@@ -122,7 +120,7 @@ fn call_once(
         return Ok(finished
             .result
             .inspect_err(|failure| note(&format!("error: {failure}")))
-            .unwrap_or_default());
+            .map_or(Reply::Failed, Reply::Scored));
     }
-    Ok(Vec::new())
+    Ok(Reply::Failed)
 }

@@ -5,7 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::{Call, Derivatives, Objective, Reply, Traits};
+use super::{Call, Derivatives, Objective, Outputs, Reply, Traits};
 use crate::Result;
 use crate::formula::{LANES, Scratch, Tape};
 
@@ -73,6 +73,7 @@ impl Objective for FormulaObjective {
             let points: Vec<&[f64]> = block.iter().map(|call| call.point.as_slice()).collect();
             self.tape.evaluate(&points, block[0].derivatives, scratch)
         });
-        Ok(replies.into_iter().flatten().collect())
+        let outputs = |row| Outputs::from_numbers(row, self.tape.outputs() - 1);
+        Ok(replies.into_iter().flatten().map(outputs).map(Reply::Scored).collect())
     }
 }

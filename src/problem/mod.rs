@@ -3,6 +3,7 @@
 mod domain;
 pub mod fit;
 mod formula;
+mod objective;
 pub mod program;
 mod sample;
 mod space;
@@ -12,10 +13,11 @@ use serde::{Deserialize, Serialize};
 
 pub use domain::{Domain, Grid, Range};
 pub use formula::FormulaObjective;
-pub use sample::{Sample, Score};
+pub use objective::{Call, Derivatives, Objective, Outputs, Reply, Traits};
+pub use sample::{Sample, Score, finite_slope};
 pub use space::{Axis, Space, Variable};
 
-use crate::Result;
+use crate::{Error, Result};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
@@ -58,73 +60,21 @@ pub struct Problem {
     pub constraints: Vec<Constraint>,
 }
 
+impl Problem {
+    /// Minimizing within `bounds`, which holds a `(min, max)` for each variable.
+    pub fn in_box(bounds: &[(f64, f64)]) -> Result<Self> {
+        let variable = |(index, &(min, max)): (usize, &(f64, f64))| {
+            let range = Range::new(min, max, false)
+                .map_err(|cause| Error::Input(format!("bounds[{index}]: {cause}")))?;
+            Ok(Variable { name: format!("x{index}"), count: None, domain: Domain::Range(range) })
+        };
+        let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
+        Ok(Self { space, goal: Goal::Minimize, constraints: Vec::new() })
+    }
+}
+
 /// What identifies a point in a table.
 pub fn key(point: &[f64]) -> Box<[u64]> {
     // Adding zero makes minus zero the same point as zero.
     point.iter().map(|x| (x + 0.0).to_bits()).collect()
-}
-
-/// A request to score one point.
-#[derive(Debug)]
-pub struct Call {
-    /// Calls count from 1, in the order they were asked for.
-    pub number: u64,
-    pub point: Vec<f64>,
-    pub derivatives: bool,
-}
-
-/// The value, each constraint's value, and if derivatives were asked for: the value's gradient,
-/// each constraint's gradient, and any curvature matrix. A failed call's reply is empty.
-pub type Reply = Vec<f64>;
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub enum Derivatives {
-    #[default]
-    None,
-    Gradients,
-    /// Gradients, and the Gauss-Newton approximation of the value's second derivatives.
-    Curvature,
-}
-
-/// How an objective wants to be called.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traits {
-    pub derivatives: Derivatives,
-    /// Calls are dear and can fail for good: none is made twice, and work overlaps to keep
-    /// workers busy. Such an objective keeps its own journal, and is resumed by replaying it.
-    pub external: bool,
-    /// How often to ask again after a failed call.
-    pub retries: u32,
-    /// The default for the least number of points to ask for at once.
-    pub batch: usize,
-}
-
-/// Scores points. The search asks only through its gate, which counts every call.
-pub trait Objective {
-    fn traits(&self) -> Traits;
-
-    /// Replies to the first calls, in order. Those left are offered again, and an objective that
-    /// is slow returns early, with no reply at all if need be, so that the run can be stopped.
-    fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>>;
-
-    /// The run's age when the last reply was first given, if that reply came from a journal.
-    fn replayed_at(&self) -> Option<f64> {
-        None
-    }
-
-    /// A cheap approximation, on which to search before finishing on this objective.
-    fn sketch(&self) -> Option<Box<dyn Objective>> {
-        None
-    }
-}
-
-/// Any closure is an objective without derivatives or constraints.
-impl<F: FnMut(&[f64]) -> f64> Objective for F {
-    fn traits(&self) -> Traits {
-        Traits::default()
-    }
-
-    fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
-        Ok(calls.iter().take(1).map(|call| vec![self(&call.point)]).collect())
-    }
 }

@@ -4,7 +4,7 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Call, Problem, Reply};
+use super::{Axis, Call, Outputs, Problem, Reply};
 
 /// Feasible points come first, by value; then infeasible ones, by violation; then undefined ones.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, Serialize)]
@@ -52,34 +52,65 @@ pub struct Sample {
     pub position: Vec<f64>,
     pub score: Score,
     pub constraints: Vec<f64>,
-    /// Laid out as in a [`Reply`], all finite; or empty.
+    /// The value's gradient and then each constraint's, all finite; or empty.
     #[serde(skip)]
-    pub derivatives: Vec<f64>,
+    pub gradients: Vec<f64>,
+    /// A fit's Gauss-Newton matrix, row by row; or empty.
+    #[serde(skip)]
+    pub curvature: Vec<f64>,
 }
 
 impl Sample {
-    pub fn new(problem: &Problem, call: Call, position: Vec<f64>, mut reply: Reply) -> Self {
-        let outputs = 1 + problem.constraints.len();
-        let (mut score, mut constraints) = (Score::UNDEFINED, Vec::new());
-        if reply.get(..outputs).is_some_and(|values| values.iter().all(|value| value.is_finite())) {
-            constraints = reply[1..outputs].to_vec();
+    pub fn new(problem: &Problem, call: Call, position: Vec<f64>, reply: Reply) -> Self {
+        let mut sample = Self {
+            number: call.number,
+            point: call.point,
+            position,
+            score: Score::UNDEFINED,
+            constraints: Vec::new(),
+            gradients: Vec::new(),
+            curvature: Vec::new(),
+        };
+        let Reply::Scored(Outputs { value, constraints, gradients, curvature }) = reply else {
+            return sample;
+        };
+        if value.is_finite() && constraints.iter().all(|c| c.is_finite()) {
             let violations = problem.constraints.iter().zip(&constraints);
             let violation = violations.fold(0.0, |sum, (kind, &c)| sum + kind.violation(c));
-            score = Score { violation, value: problem.goal.orient(reply[0]) };
+            sample.score = Score { violation, value: problem.goal.orient(value) };
+            sample.constraints = constraints;
+            sample.take_derivatives(problem, &gradients, &curvature);
         }
-        let derivatives = if score.is_defined() && reply.len() > outputs {
-            reply.drain(..outputs);
-            by_position(problem, &call.point, &reply)
-        } else {
-            Vec::new()
+        sample
+    }
+
+    /// Converts derivatives by coordinate to derivatives by position.
+    fn take_derivatives(&mut self, problem: &Problem, gradients: &[f64], curvature: &[f64]) {
+        if gradients.is_empty() {
+            return;
+        }
+        let (space, width) = (&problem.space, self.point.len());
+        let stretch = |axis: &Axis| space.axis_domain(axis).stretch(self.point[axis.coordinate]);
+        let stretches: Vec<(usize, f64)> =
+            space.axes().iter().map(|axis| (axis.coordinate, stretch(axis))).collect();
+        let convert = |converted: &mut Vec<f64>, row: &[f64], factor: f64| {
+            let slopes = stretches.iter().map(|&(at, stretch)| factor * stretch * row[at]);
+            converted.extend(slopes.map(finite_slope));
         };
-        Self { number: call.number, point: call.point, position, score, constraints, derivatives }
+        self.gradients.reserve(gradients.len());
+        for (output, row) in gradients.chunks(width).enumerate() {
+            let sign = if output == 0 { problem.goal.orient(1.0) } else { 1.0 };
+            convert(&mut self.gradients, row, sign);
+        }
+        for &(at, stretch) in stretches.iter().filter(|_| !curvature.is_empty()) {
+            convert(&mut self.curvature, &curvature[at * width..][..width], stretch);
+        }
     }
 
     /// The gradient of the value (output 0) or of a constraint (from 1), if there is one.
     pub fn gradient(&self, output: usize) -> Option<&[f64]> {
         let axes = self.position.len();
-        self.derivatives.get(output * axes..(output + 1) * axes)
+        self.gradients.get(output * axes..(output + 1) * axes)
     }
 
     /// A copy that is cheap to keep.
@@ -88,29 +119,16 @@ impl Sample {
             point: self.point.clone(),
             position: self.position.clone(),
             constraints: self.constraints.clone(),
-            derivatives: Vec::new(),
+            gradients: Vec::new(),
+            curvature: Vec::new(),
             ..*self
         }
     }
 }
 
-fn by_position(problem: &Problem, point: &[f64], by_point: &[f64]) -> Vec<f64> {
-    let (space, width) = (&problem.space, point.len());
-    let stretches: Vec<(usize, f64)> = (space.axes().iter())
-        .map(|axis| (axis.coordinate, space.axis_domain(axis).stretch(point[axis.coordinate])))
-        .collect();
-    let mut converted = Vec::with_capacity(by_point.len());
-    let mut convert = |row: &[f64], factor: f64| {
-        let slopes = stretches.iter().map(|&(at, stretch)| factor * stretch * row[at]);
-        // An infinite slope, as of `sqrt(x)` at 0, still says which way is down.
-        converted.extend(slopes.map(|s| if s.is_nan() { 0.0 } else { s.clamp(-1e150, 1e150) }));
-    };
-    let (gradients, curvature) = by_point.split_at((1 + problem.constraints.len()) * width);
-    for (output, row) in gradients.chunks(width).enumerate() {
-        convert(row, if output == 0 { problem.goal.orient(1.0) } else { 1.0 });
-    }
-    for &(at, stretch) in stretches.iter().filter(|_| !curvature.is_empty()) {
-        convert(&curvature[at * width..][..width], stretch);
-    }
-    converted
+/// An infinite slope, as of `sqrt(x)` at 0, still says which way is down. An undefined one is flat.
+pub fn finite_slope(slope: f64) -> f64 {
+    /// Its square is still finite.
+    const STEEPEST: f64 = 1e150;
+    if slope.is_nan() { 0.0 } else { slope.clamp(-STEEPEST, STEEPEST) }
 }

@@ -78,13 +78,18 @@ impl Space {
         &self.variables[axis.variable].domain
     }
 
+    /// Whether any axis is discrete.
+    pub fn has_steps(&self) -> bool {
+        self.axes.iter().any(|axis| axis.levels.is_some())
+    }
+
     /// How many points there are, if every axis is discrete.
     pub fn size(&self) -> Option<u64> {
         self.axes.iter().try_fold(1u64, |size, axis| Some(size.saturating_mul(axis.levels?)))
     }
 
     /// Moves `position` inside the bounds and onto the discrete values, and returns its point.
-    pub fn settle(&self, position: &mut [f64]) -> Vec<f64> {
+    pub fn snap(&self, position: &mut [f64]) -> Vec<f64> {
         let mut point = self.lowest.clone();
         for (axis, position) in self.axes.iter().zip(position) {
             let domain = self.axis_domain(axis);
@@ -104,7 +109,7 @@ impl Space {
     }
 
     pub fn centre(&self) -> Vec<f64> {
-        self.settle(
+        self.snap(
             &mut self.axes.iter().map(|axis| axis.low.midpoint(axis.high)).collect::<Vec<_>>(),
         )
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use super::folder::reopen;
 use super::tables::{read_point, variable_cells, variable_columns};
 use crate::problem::program::Failure;
-use crate::problem::{Problem, Reply};
+use crate::problem::{Outputs, Problem, Reply};
 use crate::{AtPath, Error, Result, text};
 
 pub const FILE: &str = "evaluations.csv";
@@ -17,7 +17,6 @@ pub struct Entry {
     pub number: u64,
     pub seconds: f64,
     pub point: Vec<f64>,
-    /// Empty if the call failed.
     pub reply: Reply,
     pub message: String,
 }
@@ -72,13 +71,15 @@ impl<'a> Journal<'a> {
         number: u64,
         seconds: f64,
         point: &[f64],
-        result: Result<&[f64], &Failure>,
+        result: Result<&Outputs, &Failure>,
     ) -> Result<()> {
         let (status, reply, message) = match result {
-            Ok(reply) => ("ok", reply, String::new()),
-            Err(failure) => {
-                (if failure.timed_out { "timeout" } else { "failed" }, &[][..], failure.to_string())
-            }
+            Ok(outputs) => ("ok", outputs.numbers().collect(), String::new()),
+            Err(failure) => (
+                if failure.timed_out { "timeout" } else { "failed" },
+                Vec::new(),
+                failure.to_string(),
+            ),
         };
         let reply_cell = |index: usize| reply.get(index).map_or(String::new(), |&x| text::exact(x));
         let one_line = message.replace('\n', "\\n").replace(char::is_control, " ");
@@ -129,15 +130,13 @@ fn entry(row: &csv::StringRecord, problem: &Problem) -> Option<Entry> {
     let point = read_point(&problem.space, row.iter().skip(LEADING))?;
     let (extras, outputs) = (LEADING + point.len()..row.len() - 1, 1 + problem.constraints.len());
     let finite = |column: usize| text::finite(&row[column]);
-    let whole = |reply: &Reply| [outputs, outputs * (1 + point.len())].contains(&reply.len());
+    let is_whole = |count: usize| [outputs, outputs * (1 + point.len())].contains(&count);
     let reply = match &row[2] {
-        "ok" => [LEADING - 1]
-            .into_iter()
-            .chain(extras.clone())
-            .map(finite)
-            .collect::<Option<_>>()
-            .filter(whole)?,
-        "failed" | "timeout" => Vec::new(),
+        "ok" if is_whole(1 + extras.len()) => {
+            let numbers = [LEADING - 1].into_iter().chain(extras.clone()).map(finite);
+            Reply::Scored(Outputs::from_numbers(numbers.collect::<Option<_>>()?, outputs - 1))
+        }
+        "failed" | "timeout" => Reply::Failed,
         _ => return None,
     };
     let message = row[extras.end].replace("\\n", "\n");

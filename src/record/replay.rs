@@ -46,8 +46,8 @@ impl<'a> Replay<'a> {
         let expected = entries.iter().skip(adopted).map(|entry| entry.number).collect();
         let age = entries.last().map_or(0.0, |entry| entry.seconds);
         let last_failure =
-            entries.iter().rfind(|entry| entry.reply.is_empty()).map(|e| e.message.clone());
-        workers.has_worked = entries.iter().any(|entry| !entry.reply.is_empty());
+            entries.iter().rfind(|entry| entry.reply == Reply::Failed).map(|e| e.message.clone());
+        workers.has_worked = entries.iter().any(|entry| entry.reply != Reply::Failed);
         entries.sort_by_key(|entry| entry.number);
         let mut recorded = FxHashMap::<_, VecDeque<_>>::default();
         for entry in entries {
@@ -111,10 +111,10 @@ impl<'a> Replay<'a> {
         let now = self.clock.1 + self.clock.0.elapsed().as_secs_f64();
         let any = !finished.is_empty();
         for call in finished {
-            self.journal.write(call.number, now, &call.point, call.result.as_deref())?;
+            self.journal.write(call.number, now, &call.point, call.result.as_ref())?;
             let reply =
                 call.result.map_err(|failure| self.last_failure = Some(failure.to_string()));
-            self.answered.insert(call.number, (reply.unwrap_or_default(), None));
+            self.answered.insert(call.number, (reply.map_or(Reply::Failed, Reply::Scored), None));
         }
         if any {
             self.journal.flush()?;

@@ -9,7 +9,7 @@ use super::replay::Replay;
 use super::{Folder, RunResult, convergence, result, tables, write_atomically};
 use crate::config::{Job, Scorer};
 use crate::problem::program::{Failure, Program, Workers};
-use crate::problem::{Objective, Sample};
+use crate::problem::{Objective, Outputs, Reply, Sample};
 use crate::search::{self, Observer, Outcome, Progress, Settings, Start};
 use crate::{AtPath, Error, Result};
 
@@ -62,8 +62,9 @@ impl Observer for Recorder<'_> {
 
     fn scored(&mut self, sample: &Sample) -> Result<()> {
         let Some(journal) = &mut self.journal else { return Ok(()) };
+        let value = self.job.problem.goal.orient(sample.score.value);
         let reply =
-            [&[self.job.problem.goal.orient(sample.score.value)], &*sample.constraints].concat();
+            Outputs { value, constraints: sample.constraints.clone(), ..Outputs::default() };
         let undefined = (!sample.score.is_defined())
             .then(|| Failure { cause: "not finite".into(), ..Failure::default() });
         journal.write(
@@ -161,7 +162,7 @@ fn search(
     let affordable =
         |start: &Start| settings.stop.evaluations.is_none_or(|b| start.counts().evaluations <= b);
     let start = start.filter(affordable).unwrap_or_else(|| Start::new(settings));
-    let keeps_journal = job.journal && !objective.traits().external;
+    let keeps_journal = job.journal && !objective.traits().journaled;
     let open_journal =
         || Journal::open(folder.path(), &job.problem, false, Some(start.counts().evaluations));
     let mut recorder = Recorder {
@@ -186,7 +187,9 @@ fn search(
 fn set_failures_aside(job: &Job, folder: &Folder) -> Result<()> {
     let path = folder.file(journal::FILE);
     if path.exists()
-        && journal::read(folder.path(), &job.problem)?.iter().all(|entry| entry.reply.is_empty())
+        && journal::read(folder.path(), &job.problem)?
+            .iter()
+            .all(|entry| entry.reply == Reply::Failed)
     {
         fs::rename(&path, folder.file("evaluations-failed.csv")).at(&path)?;
     }

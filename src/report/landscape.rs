@@ -134,7 +134,11 @@ impl Surface<'_> {
         while replies.len() < calls.len() {
             replies.extend(objective.score(&calls[replies.len()..])?);
         }
-        replies.iter_mut().for_each(|reply| reply[0] *= *factor);
+        for reply in &mut replies {
+            if let Reply::Scored(outputs) = reply {
+                outputs.value *= *factor;
+            }
+        }
         Ok(calls
             .into_iter()
             .zip(replies)

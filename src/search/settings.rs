@@ -74,9 +74,14 @@ impl StopRules {
 impl Settings {
     /// The most evaluations that the run may make: the user's, or a cap if nothing else ends it.
     pub fn budget(&self, traits: Traits, axes: usize) -> Option<u64> {
-        let cap = match (traits.external, self.method) {
-            (true, _) => 1_000 * axes.clamp(1, 20) as u64,
-            (false, Method::Full) => 2_000_000,
+        /// Caps that end a search which never settles: in seconds for a formula, and in hours for a
+        /// program that takes about a second a call.
+        const CHEAP_CAP: u64 = 2_000_000;
+        const DEAR_CAP_PER_AXIS: u64 = 1_000;
+        const DEAR_CAP: u64 = 20_000;
+        let cap = match (traits.dear, self.method) {
+            (true, _) => DEAR_CAP.min(DEAR_CAP_PER_AXIS * axes.max(1) as u64),
+            (false, Method::Full) => CHEAP_CAP,
             (false, Method::Paper) => return self.stop.evaluations,
         };
         self.stop.evaluations.or(self.stop.seconds.is_none().then_some(cap))

@@ -8,6 +8,7 @@ use deepigen::config::{Document, Job};
 use deepigen::problem::Call;
 use deepigen::problem::fit::data;
 use deepigen::problem::program::{Program, ReplyFormat};
+use deepigen::problem::{Outputs, Reply};
 use deepigen::record::journal;
 use deepigen::search::{self, Start};
 use deepigen::sweep::Grid;
@@ -79,7 +80,8 @@ fn search_briefly(mut job: Job) {
             Ok(&optimum.point)
         );
         let call = Call { number: 1, point: optimum.point, derivatives: false };
-        assert_eq!(objective.score(&[call]).unwrap()[0][0], optimum.value);
+        let replies = objective.score(&[call]).unwrap();
+        assert!(matches!(&replies[0], Reply::Scored(again) if again.value == optimum.value));
     }
 }
 
@@ -175,7 +177,8 @@ fn journals() {
         |text| {
             for entry in journal::parse(text.as_bytes(), &problem).unwrap_or_default() {
                 assert!(
-                    entry.point.len() == 2 && entry.reply.iter().all(|number| number.is_finite())
+                    entry.point.len() == 2
+                        && !matches!(&entry.reply, Reply::Scored(o) if !o.numbers().all(f64::is_finite))
                 );
             }
         },
@@ -190,14 +193,14 @@ fn replies() {
     fuzz((soup("1|0|.|e|D|+|-| |\t|,|nan|inf|é|_", 12), any::<[f64; 2]>()), |(text, numbers)| {
         if let Ok(reply) = format.read(&text) {
             assert!(
-                reply.len() == 2
+                reply.numbers().count() == 2
                     && text.split_whitespace().count() == 2
                     && !text.contains([',', '_'])
             );
         }
         assert_eq!(
             format.read(&format!("{:E} {:e}", numbers[0], numbers[1]).replace('E', "D")),
-            Ok(numbers.to_vec())
+            Ok(Outputs::from_numbers(numbers.to_vec(), 1))
         );
     });
 }

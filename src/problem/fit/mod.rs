@@ -13,7 +13,7 @@ use rand_chacha::ChaCha8Rng;
 pub use statistics::Statistics;
 
 use super::formula::{Cores, UNINTERRUPTED_WORK};
-use super::{Call, Derivatives, Objective, Reply, Traits};
+use super::{Call, Derivatives, Objective, Outputs, Reply, Traits};
 use crate::Result;
 use crate::formula::{LANES, Scratch, Tape};
 
@@ -111,20 +111,22 @@ impl Fit {
         sums.iter().map(|lanes| lanes.iter().sum()).collect()
     }
 
-    /// Adds up the chunks' sums, and lays them out as a reply.
-    fn reply(&self, call: &Call, chunks: &[Vec<f64>], scratch: &mut Scratch) -> Reply {
-        let (count, outputs) = (call.point.len(), self.constraints.outputs());
+    /// Adds up the chunks' sums.
+    fn outputs(&self, call: &Call, chunks: &[Vec<f64>], scratch: &mut Scratch) -> Outputs {
+        let count = call.point.len();
         let total = |cell: usize| chunks.iter().map(|sums| sums[cell]).sum::<f64>();
-        let constraints = &self.constraints.evaluate(&[&call.point], call.derivatives, scratch)[0];
-        let mut reply = vec![total(0)];
-        reply.extend(&constraints[..outputs]);
+        let row = &self.constraints.evaluate(&[&call.point], call.derivatives, scratch)[0];
+        let (constraints, normals) = row.split_at(self.constraints.outputs());
+        let mut outputs =
+            Outputs { value: total(0), constraints: constraints.into(), ..Outputs::default() };
         if call.derivatives {
-            reply.extend((1..=count).map(|cell| 2.0 * total(cell)));
-            reply.extend(&constraints[outputs..]);
+            outputs.gradients.extend((1..=count).map(|cell| 2.0 * total(cell)));
+            outputs.gradients.extend(normals);
             let cell = |i: usize, j: usize| 1 + count + i.max(j) * (i.max(j) + 1) / 2 + i.min(j);
-            reply.extend((0..count * count).map(|at| 2.0 * total(cell(at / count, at % count))));
+            let cells = (0..count * count).map(|at| cell(at / count, at % count));
+            outputs.curvature = cells.map(|cell| 2.0 * total(cell)).collect();
         }
-        reply
+        outputs
     }
 }
 
@@ -174,7 +176,8 @@ impl Objective for FitObjective {
             fit.sums(&call.point, call.derivatives, first, scratch)
         });
         let by_call = calls.iter().zip(sums.chunks(fit.chunks().count()));
-        Ok(by_call.map(|(call, chunks)| fit.reply(call, chunks, &mut self.scratch)).collect())
+        let outputs = by_call.map(|(call, chunks)| fit.outputs(call, chunks, &mut self.scratch));
+        Ok(outputs.map(Reply::Scored).collect())
     }
 
     fn sketch(&self) -> Option<Box<dyn Objective>> {

@@ -26,12 +26,12 @@ impl Fit {
         let chunks: Vec<_> =
             self.chunks().map(|at| self.sums(point, true, at, &mut scratch)).collect();
         let call = Call { number: 0, point: point.to_vec(), derivatives: true };
-        let reply = self.reply(&call, &chunks, &mut scratch);
-        let normal = |i: usize, j: usize| reply[reply.len() - count * count + i * count + j] / 2.0;
+        let outputs = self.outputs(&call, &chunks, &mut scratch);
+        let normal = |i: usize, j: usize| outputs.curvature[i * count + j] / 2.0;
 
         let degrees_of_freedom = self.rows.saturating_sub(space.axes().len());
         let deviation =
-            (degrees_of_freedom > 0).then(|| (reply[0] / degrees_of_freedom as f64).sqrt());
+            (degrees_of_freedom > 0).then(|| (outputs.value / degrees_of_freedom as f64).sqrt());
         let continuous = space.axes().iter().filter(|axis| axis.levels.is_none());
         let (felt, mut undetermined): (Vec<usize>, Vec<usize>) =
             continuous.map(|axis| axis.coordinate).partition(|&i| normal(i, i).is_normal());

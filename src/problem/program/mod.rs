@@ -61,10 +61,13 @@ pub struct Program {
 
 impl Program {
     pub fn traits(&self) -> Traits {
-        let derivatives = if self.gradient { Derivatives::Gradients } else { Derivatives::None };
+        let derivatives = if self.gradient { Derivatives::Unasked } else { Derivatives::None };
         Traits {
             derivatives,
-            external: true,
+            repeatable: true,
+            dear: true,
+            journaled: true,
+            concurrent: true,
             retries: self.retries.unwrap_or(0),
             batch: DEFAULT_BATCH,
         }

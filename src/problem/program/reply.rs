@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::Program;
-use crate::problem::{Reply, Space};
+use crate::problem::{Outputs, Space};
 use crate::{limits, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -57,8 +57,8 @@ impl ReplyFormat {
         self.outputs.len() + self.slopes
     }
 
-    /// The numbers in the order of a [`Reply`]. They may not be finite.
-    pub fn read(&self, line: &str) -> Result<Reply, String> {
+    /// The numbers may not be finite.
+    pub fn read(&self, line: &str) -> Result<Outputs, String> {
         let shown = || &line[..line.floor_char_boundary(200)];
         let numbers: Option<Vec<f64>> = line.split_ascii_whitespace().map(text::number).collect();
         let Some(numbers) = numbers else {
@@ -71,6 +71,7 @@ impl ReplyFormat {
         let (outputs, slopes) = numbers.split_at(self.outputs.len());
         let all =
             |kind| outputs.iter().zip(&self.outputs).filter(move |o| *o.1 == kind).map(|o| o.0);
-        Ok(all(Output::Value).chain(all(Output::Constraint)).chain(slopes).copied().collect())
+        let ordered = all(Output::Value).chain(all(Output::Constraint)).chain(slopes);
+        Ok(Outputs::from_numbers(ordered.copied().collect(), self.constraints()))
     }
 }

@@ -15,7 +15,7 @@ use signal_hook::consts::{SIGCHLD, SIGHUP, SIGINT, SIGKILL, SIGTERM};
 use super::command::{POINT_FILE, Template, words};
 use super::process::{Group, Process};
 use super::{Program, ReplyFormat};
-use crate::problem::{Call, Reply, Space};
+use crate::problem::{Call, Outputs, Space};
 use crate::{AtPath, Error, Result};
 
 /// The longest wait before the caller gets to see Ctrl-C and the clock.
@@ -46,7 +46,7 @@ impl std::fmt::Display for Failure {
 pub struct Finished {
     pub number: u64,
     pub point: Vec<f64>,
-    pub result: Result<Reply, Failure>,
+    pub result: Result<Outputs, Failure>,
 }
 
 struct Job {
@@ -327,7 +327,7 @@ impl Workers {
         let healthy = reply.is_ok() && busy;
         self.answered |= healthy;
         self.has_worked |= healthy;
-        let finite = |reply: &Reply| reply.iter().all(|number| number.is_finite());
+        let finite = |reply: &Outputs| reply.numbers().all(f64::is_finite);
         let mut finished = None;
         match reply {
             Ok(reply) if finite(&reply) => {

@@ -1,0 +1,121 @@
+//! What the search asks of an objective, and what it gets back.
+
+use crate::Result;
+
+/// A request to score one point.
+#[derive(Debug)]
+pub struct Call {
+    /// Calls count from 1, in the order they were asked for.
+    pub number: u64,
+    pub point: Vec<f64>,
+    pub derivatives: bool,
+}
+
+/// The answer to a call.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reply {
+    Scored(Outputs),
+    Failed,
+}
+
+/// What an objective computed at one point, in the user's terms. Derivatives are by coordinate.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Outputs {
+    pub value: f64,
+    pub constraints: Vec<f64>,
+    /// The value's gradient and then each constraint's. Empty unless derivatives were asked for.
+    pub gradients: Vec<f64>,
+    /// Row by row, from an objective with [`Derivatives::Curvature`].
+    pub curvature: Vec<f64>,
+}
+
+impl Outputs {
+    /// Splits the value, so many constraints' values, and any gradients.
+    pub fn from_numbers(mut numbers: Vec<f64>, constraints: usize) -> Self {
+        let value = numbers[0];
+        let constraints = numbers.drain(..=constraints).skip(1).collect();
+        Self { value, constraints, gradients: numbers, ..Self::default() }
+    }
+
+    /// The inverse of [`Self::from_numbers`].
+    pub fn numbers(&self) -> impl Iterator<Item = f64> {
+        [self.value].into_iter().chain(self.constraints.iter().chain(&self.gradients).copied())
+    }
+}
+
+/// How far an objective can be differentiated.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Derivatives {
+    #[default]
+    None,
+    /// Gradients, for the calls that ask.
+    Gradients,
+    /// Gradients with every reply, so that asking for them costs nothing.
+    Unasked,
+    /// Gradients, and the Gauss-Newton approximation of the value's second derivatives.
+    Curvature,
+}
+
+/// What an objective is like. The default is a cheap function without derivatives.
+#[derive(Clone, Copy, Debug)]
+pub struct Traits {
+    pub derivatives: Derivatives,
+    /// The same point always gets the same reply, so a remembered one may stand in for a call.
+    pub repeatable: bool,
+    /// A call costs far more than the search's own work, so replies are worth remembering and
+    /// the default budget is small.
+    pub dear: bool,
+    /// It writes down its own replies and is resumed by replaying them, so it needs no checkpoint.
+    pub journaled: bool,
+    /// Calls run side by side on workers, so moves overlap to keep those busy.
+    pub concurrent: bool,
+    /// How often to ask again after a failed call.
+    pub retries: u32,
+    /// The default for the least number of points to ask for at once.
+    pub batch: usize,
+}
+
+impl Default for Traits {
+    fn default() -> Self {
+        Self {
+            derivatives: Derivatives::None,
+            repeatable: true,
+            dear: false,
+            journaled: false,
+            concurrent: false,
+            retries: 0,
+            batch: 0,
+        }
+    }
+}
+
+/// Scores points. The search asks only through its gate, which counts every call.
+pub trait Objective {
+    fn traits(&self) -> Traits;
+
+    /// Replies to the first calls, in order. Those left are offered again, and an objective that
+    /// is slow returns early, with no reply at all if need be, so that the run can be stopped.
+    fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>>;
+
+    /// The run's age when the last reply was first given, if that reply came from a journal.
+    fn replayed_at(&self) -> Option<f64> {
+        None
+    }
+
+    /// A cheap approximation, on which to search before finishing on this objective.
+    fn sketch(&self) -> Option<Box<dyn Objective>> {
+        None
+    }
+}
+
+/// Any closure is an objective without derivatives or constraints.
+impl<F: FnMut(&[f64]) -> f64> Objective for F {
+    fn traits(&self) -> Traits {
+        Traits::default()
+    }
+
+    fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
+        let outputs = |call: &Call| Outputs { value: self(&call.point), ..Outputs::default() };
+        Ok(calls.iter().take(1).map(outputs).map(Reply::Scored).collect())
+    }
+}

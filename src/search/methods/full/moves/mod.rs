@@ -1,0 +1,76 @@
+//! The ways to propose points. Each owns its state, its constants and its claim on the effort.
+
+mod funnel;
+mod inheritance;
+mod scan;
+mod scout;
+mod survey;
+
+use std::rc::Rc;
+
+use serde::{Deserialize, Serialize};
+
+use super::context::{Context, Situation};
+use super::schedule::{Account, Claim};
+use crate::Result;
+use crate::model::Loss;
+use crate::problem::Sample;
+use crate::search::epoch::{Epoch, Recipe};
+use crate::search::runtime::Task;
+
+pub trait Move {
+    /// What it asks of the schedule now, given what it has spent and found. None skips it.
+    fn claim(&self, at: &Situation, account: &Account) -> Option<Claim>;
+
+    /// One turn, or none if there is nothing to start from after all.
+    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>>;
+}
+
+#[derive(Default, Deserialize, Serialize)]
+pub struct Moves {
+    pub surveys: survey::Surveys,
+    inheritance: inheritance::Inheritance,
+    funnels: funnel::Funnels,
+    pub scouts: scout::Scouts,
+    scans: scan::Scans,
+}
+
+impl Moves {
+    pub const COUNT: usize = 5;
+
+    /// In the order of their accounts, with the schedule's baseline first.
+    pub fn all(&self) -> [&dyn Move; Self::COUNT] {
+        [&self.surveys, &self.inheritance, &self.funnels, &self.scouts, &self.scans]
+    }
+}
+
+/// What the moves' epochs have in common.
+pub fn recipe(axes: usize) -> Recipe {
+    /// Epochs are short, so a larger network would cost time and have none in which to learn.
+    const HEADS: usize = 2;
+    const WIDTH: usize = 4;
+    /// Nearly fresh chromosomes each generation: the archive does the remembering.
+    const MUTATION_RATE: f64 = 0.4;
+    let mut recipe =
+        Recipe { heads: HEADS, hidden: WIDTH, key_dim: WIDTH, ..Recipe::standard(axes) };
+    recipe.loss = Loss::Targets;
+    (recipe.breeding.elitism, recipe.breeding.mutation_rate) = (0, MUTATION_RATE);
+    recipe
+}
+
+/// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.
+async fn best_expressions(
+    context: Context<'_>,
+    epoch: &mut Epoch<'_>,
+) -> Result<(Vec<Rc<Sample>>, usize)> {
+    let (mut samples, mut count) = (Vec::new(), 0);
+    while let Some(generation) = epoch.next().await? {
+        let expressed = &generation.expressed.samples;
+        count += expressed.len();
+        samples.extend(expressed.iter().filter(|sample| sample.score.is_defined()).cloned());
+        samples.sort_by(|a, b| a.score.order(b.score));
+        samples.dedup_by(|a, b| a.point == b.point);
+        samples.truncate(2 * context.largest_generation());
+    }
+    Ok((samples, count))
+}

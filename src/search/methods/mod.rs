@@ -1,0 +1,67 @@
+//! The methods that a config can name. Each plans tasks for the driver.
+
+mod full;
+mod paper;
+
+use std::cell::Cell;
+
+use serde::{Deserialize, Serialize};
+
+pub use full::Sketched;
+
+use super::local::Optimum;
+use super::runtime::{Evaluator, Next, Planner, Run, Task};
+use super::settings::{Method, Settings, Stop};
+use crate::problem::{Problem, Traits};
+
+/// The state of each method. Only one is in use.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Methods {
+    paper: paper::Paper,
+    full: full::Full,
+    /// The effort of work that no schedule weighs.
+    unscheduled: Cell<f64>,
+}
+
+impl Planner for Methods {
+    fn next<'a>(&'a self, run: &'a Run<'a>, idle: bool) -> Next<'a> {
+        let evaluator = Evaluator::new(run, &self.unscheduled);
+        match (evaluator.dimensions(), run.settings.method) {
+            (1.., Method::Full) => self.full.next(run, idle),
+            _ if !idle => Next::Wait,
+            _ if run.is_exhausted() => Next::Stop(Stop::Exhausted),
+            (1.., Method::Paper) => self.paper.next(evaluator),
+            // With every variable fixed there is one point to score.
+            (0, _) => Next::Task(Task::simple(evaluator.score(Vec::new(), false))),
+        }
+    }
+}
+
+impl Methods {
+    pub fn begin_with(&mut self, sketched: Sketched) {
+        self.full.sketched = Some(sketched);
+    }
+
+    pub fn optima(&self) -> Vec<Optimum> {
+        [self.paper.optima(), self.full.optima()].concat()
+    }
+}
+
+/// Roughly the most memory that the network and one generation will need.
+pub fn model_bytes(problem: &Problem, settings: &Settings, traits: Traits) -> f64 {
+    let axes = problem.space.axes().len();
+    let recipe = match settings.method {
+        Method::Paper => paper::recipe(settings, traits, axes),
+        Method::Full => full::recipe(axes).sized(settings, 16),
+    };
+    recipe.bytes(axes, problem.constraints.len())
+}
+
+/// How many evaluations the run will make unless something ends it early, if that is known.
+pub fn planned_evaluations(problem: &Problem, settings: &Settings, traits: Traits) -> Option<u64> {
+    let recipe = paper::recipe(settings, traits, problem.space.axes().len());
+    let whole_loop =
+        ((recipe.population * recipe.heads) as u64).saturating_mul(recipe.generations as u64);
+    let by_method = (settings.method == Method::Paper).then_some(whole_loop);
+    settings.stop.evaluations.into_iter().chain(by_method).min()
+}

@@ -1,0 +1,257 @@
+//! The one way to the objective. It keeps the budget, the bounds and the best point.
+
+use std::cell::{Cell, RefCell};
+use std::collections::VecDeque;
+use std::collections::hash_map::Entry;
+use std::rc::Rc;
+
+use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
+
+use super::Observer;
+use crate::Result;
+use crate::problem::{Call, Derivatives, Objective, Problem, Sample, Score, Traits, key};
+use crate::search::settings::{Settings, Stop};
+
+/// A dear objective is given up if its first so many calls all fail. More would waste paid calls;
+/// fewer would give up on one that is defined in a small part of the box.
+const HOPELESS_CALLS: u64 = 30;
+/// Discrete spaces up to this size are remembered, and so can be used up.
+const SMALL_SPACE: u64 = 1 << 20;
+/// After so many requests in a row that memory answered, an epoch is taken to be out of new points.
+const STALE_REPEATS: u64 = 100_000;
+
+/// What a run has spent.
+#[derive(Clone, Copy, Debug, Default, Deserialize, Serialize)]
+pub struct Counts {
+    pub evaluations: u64,
+    /// Those evaluations for which derivatives were computed too.
+    pub gradient_evaluations: u64,
+    pub failed_evaluations: u64,
+}
+
+/// The gate's memory of a run.
+#[derive(Clone, Default, Deserialize, Serialize)]
+pub struct Tally {
+    pub counts: Counts,
+    pub best: Option<Rc<Sample>>,
+    /// The evaluation that first reached `Settings::success`.
+    pub success_at: Option<u64>,
+    /// Requests answered from memory.
+    pub repeats: u64,
+    /// How many of those came before the latest evaluation.
+    earlier_repeats: u64,
+    /// The least and the greatest value of each constraint.
+    pub constraint_extremes: Vec<(f64, f64)>,
+    /// Earlier replies, by the bits of their point.
+    remembered: FxHashMap<Box<[u64]>, Rc<Sample>>,
+}
+
+/// Collects the answers to one request.
+pub struct Ticket {
+    samples: RefCell<Vec<Option<Rc<Sample>>>>,
+    missing: Cell<usize>,
+}
+
+impl Ticket {
+    pub fn is_complete(&self) -> bool {
+        self.missing.get() == 0
+    }
+
+    pub fn take(&self) -> Vec<Rc<Sample>> {
+        self.samples.take().into_iter().flatten().collect()
+    }
+}
+
+/// Where an answer goes: a ticket, and the place in it.
+type Recipient = (Rc<Ticket>, usize);
+
+/// What the gate knows of a queued call besides what the objective is told.
+struct Waiting {
+    position: Vec<f64>,
+    recipient: Recipient,
+    retries_left: u32,
+}
+
+pub struct Gate<'a> {
+    problem: &'a Problem,
+    settings: &'a Settings,
+    traits: Traits,
+    budget: u64,
+    remembers: bool,
+    tally: Tally,
+    calls: VecDeque<Call>,
+    waiting: VecDeque<Waiting>,
+    /// Further recipients of points that are already asked for.
+    in_flight: FxHashMap<Box<[u64]>, Vec<Recipient>>,
+    /// The summed size of all unfinished requests.
+    load: usize,
+}
+
+impl<'a> Gate<'a> {
+    pub fn new(problem: &'a Problem, settings: &'a Settings, traits: Traits, tally: Tally) -> Self {
+        let small = problem.space.size().is_some_and(|size| size <= SMALL_SPACE);
+        Self {
+            problem,
+            settings,
+            traits,
+            budget: settings.budget(traits, problem.space.axes().len()).unwrap_or(u64::MAX),
+            remembers: traits.repeatable && (traits.dear || small),
+            tally,
+            calls: VecDeque::new(),
+            waiting: VecDeque::new(),
+            in_flight: FxHashMap::default(),
+            load: 0,
+        }
+    }
+
+    pub fn tally(&self) -> &Tally {
+        &self.tally
+    }
+
+    pub fn load(&self) -> usize {
+        self.load
+    }
+
+    pub fn is_exhausted(&self) -> bool {
+        self.problem.space.size() == Some(self.tally.remembered.len() as u64)
+    }
+
+    /// Whether requests have stopped leading to evaluations, so that no budget would ever end them.
+    pub fn is_stale(&self) -> bool {
+        self.is_exhausted() || self.tally.repeats - self.tally.earlier_repeats > STALE_REPEATS
+    }
+
+    pub fn may_stop(&self) -> bool {
+        self.tally.counts.evaluations >= self.settings.already_made
+    }
+
+    /// Queues points, each with its position.
+    pub fn ask(
+        &mut self,
+        points: impl ExactSizeIterator<Item = (Vec<f64>, Vec<f64>)>,
+        derivatives: bool,
+    ) -> Rc<Ticket> {
+        let count = points.len();
+        let ticket = Rc::new(Ticket { samples: vec![None; count].into(), missing: count.into() });
+        self.load += count;
+        let derivatives = match self.traits.derivatives {
+            Derivatives::None => false,
+            Derivatives::Unasked => true,
+            Derivatives::Gradients | Derivatives::Curvature => derivatives,
+        };
+        for (index, (point, position)) in points.enumerate() {
+            let recipient = (ticket.clone(), index);
+            if self.remembers {
+                let key = key(&point);
+                if let Some(sample) = self.tally.remembered.get(&key).cloned() {
+                    self.tally.repeats += 1;
+                    self.deliver(recipient, sample);
+                    continue;
+                }
+                match self.in_flight.entry(key) {
+                    Entry::Occupied(mut recipients) => {
+                        recipients.get_mut().push(recipient);
+                        continue;
+                    }
+                    Entry::Vacant(recipients) => recipients.insert(Vec::new()),
+                };
+            }
+            let waiting = Waiting { position, recipient, retries_left: self.traits.retries };
+            self.enqueue(point, derivatives, waiting);
+        }
+        ticket
+    }
+
+    fn enqueue(&mut self, point: Vec<f64>, derivatives: bool, waiting: Waiting) {
+        let number = self.tally.counts.evaluations + self.calls.len() as u64 + 1;
+        self.calls.push_back(Call { number, point, derivatives });
+        self.waiting.push_back(waiting);
+    }
+
+    fn deliver(&mut self, (ticket, index): Recipient, sample: Rc<Sample>) {
+        let mut samples = ticket.samples.borrow_mut();
+        samples[index] = Some(sample);
+        ticket.missing.update(|missing| missing - 1);
+        if ticket.is_complete() {
+            self.load -= samples.len();
+        }
+    }
+
+    /// Takes the objective's next replies, in the order of the calls. Says if the run must stop.
+    pub fn advance(
+        &mut self,
+        objective: &mut dyn Objective,
+        observer: &mut dyn Observer,
+    ) -> Result<Option<Stop>> {
+        if self.calls.is_empty() {
+            return Ok(None);
+        }
+        let allowed = self.budget.saturating_sub(self.tally.counts.evaluations);
+        if allowed == 0 {
+            return Ok(Some(Stop::Evaluations));
+        }
+        let offered = allowed.min(self.calls.len() as u64) as usize;
+        for reply in objective.score(&self.calls.make_contiguous()[..offered])? {
+            let Some((call, mut waiting)) = self.calls.pop_front().zip(self.waiting.pop_front())
+            else {
+                break;
+            };
+            let derivatives = call.derivatives;
+            let position = std::mem::take(&mut waiting.position);
+            let sample = Rc::new(Sample::new(self.problem, call, position, reply));
+            self.count(&sample, derivatives);
+            observer.scored(&sample)?;
+            if sample.score.is_defined() || waiting.retries_left == 0 {
+                self.answer(waiting.recipient, sample);
+            } else {
+                waiting.retries_left -= 1;
+                waiting.position.clone_from(&sample.position);
+                self.enqueue(sample.point.clone(), derivatives, waiting);
+            }
+        }
+        let hopeless = self.tally.best.is_none() && self.traits.dear;
+        Ok(if self.reaches(self.settings.stop.target) && self.may_stop() {
+            Some(Stop::Target)
+        } else {
+            (hopeless && self.tally.counts.evaluations >= HOPELESS_CALLS).then_some(Stop::Failed)
+        })
+    }
+
+    fn count(&mut self, sample: &Rc<Sample>, derivatives: bool) {
+        self.tally.earlier_repeats = self.tally.repeats;
+        let counts = &mut self.tally.counts;
+        counts.evaluations += 1;
+        counts.gradient_evaluations += u64::from(derivatives);
+        counts.failed_evaluations += u64::from(!sample.score.is_defined());
+        let extremes = &mut self.tally.constraint_extremes;
+        extremes.resize(self.problem.constraints.len(), (0.0, 0.0));
+        for ((least, most), &c) in extremes.iter_mut().zip(&sample.constraints) {
+            (*least, *most) = (least.min(c), most.max(c));
+        }
+        if sample.score < self.best_score() {
+            self.tally.best = Some(sample.clone());
+            if self.reaches(self.settings.success) {
+                self.tally.success_at.get_or_insert(sample.number);
+            }
+        }
+    }
+
+    fn answer(&mut self, recipient: Recipient, sample: Rc<Sample>) {
+        if self.remembers
+            && let Some((key, recipients)) = self.in_flight.remove_entry(&key(&sample.point))
+        {
+            recipients.into_iter().for_each(|recipient| self.deliver(recipient, sample.clone()));
+            self.tally.remembered.insert(key, sample.clone());
+        }
+        self.deliver(recipient, sample);
+    }
+
+    pub fn best_score(&self) -> Score {
+        self.tally.best.as_ref().map_or(Score::UNDEFINED, |best| best.score)
+    }
+
+    fn reaches(&self, value: Option<f64>) -> bool {
+        value.is_some_and(|v| self.best_score() <= Score::feasible(self.problem.goal.orient(v)))
+    }
+}

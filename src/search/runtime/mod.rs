@@ -1,0 +1,163 @@
+//! Runs tasks against an objective. It knows nothing of what the tasks are for.
+
+mod driver;
+mod evaluator;
+mod gate;
+mod progress;
+mod task;
+
+use std::cell::{Cell, Ref, RefCell, RefMut};
+use std::rc::Rc;
+
+use rand::SeedableRng;
+use rand_chacha::ChaCha8Rng;
+use serde::{Deserialize, Serialize};
+
+pub use driver::{Driver, Next, Planner};
+pub use evaluator::Evaluator;
+pub use gate::Counts;
+pub use progress::{Expressed, Observer, Progress};
+pub use task::Task;
+
+use super::settings::Settings;
+use crate::problem::{Derivatives, Problem, Sample, Traits};
+use gate::{Gate, Tally};
+use progress::Log;
+
+/// The runtime's part of a checkpoint. It borrows the tally when it is written.
+#[derive(Deserialize, Serialize)]
+pub struct Snapshot<T = Tally> {
+    rng: ChaCha8Rng,
+    seconds: f64,
+    log: Log,
+    tally: T,
+}
+
+impl Snapshot {
+    /// The state before anything has happened.
+    pub fn new(seed: u64) -> Self {
+        let rng = ChaCha8Rng::seed_from_u64(seed);
+        Self { rng, seconds: 0.0, log: Log::default(), tally: Tally::default() }
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.tally.counts
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.seconds
+    }
+
+    pub fn generations(&self) -> u64 {
+        self.log.latest.generation
+    }
+
+    /// Starts from what another search has spent on this run's behalf.
+    pub fn charge(&mut self, counts: Counts, seconds: f64) {
+        (self.tally.counts, self.seconds) = (counts, seconds);
+    }
+}
+
+/// What all the tasks of a run share. Its methods are all that they can learn from the gate.
+pub struct Run<'a> {
+    pub problem: &'a Problem,
+    pub settings: &'a Settings,
+    pub traits: Traits,
+    gate: RefCell<Gate<'a>>,
+    rng: RefCell<ChaCha8Rng>,
+    log: RefCell<Log>,
+    /// Asks a long task to end where the run can be saved.
+    pub checkpoint_due: Cell<bool>,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(
+        problem: &'a Problem,
+        settings: &'a Settings,
+        traits: Traits,
+        from: Snapshot,
+    ) -> Self {
+        let gate = Gate::new(problem, settings, traits, from.tally).into();
+        let (rng, log) = (from.rng.into(), from.log.into());
+        Self { problem, settings, traits, gate, rng, log, checkpoint_due: Cell::new(false) }
+    }
+
+    pub fn has_gradients(&self) -> bool {
+        self.traits.derivatives != Derivatives::None
+    }
+
+    /// Whether the objective is a least-squares fit, which gives its own curvature.
+    pub fn is_fit(&self) -> bool {
+        self.traits.derivatives == Derivatives::Curvature
+    }
+
+    pub fn rng(&self) -> RefMut<'_, ChaCha8Rng> {
+        self.rng.borrow_mut()
+    }
+
+    fn tally(&self) -> Ref<'_, Tally> {
+        Ref::map(self.gate.borrow(), Gate::tally)
+    }
+
+    /// The best point scored so far, whether or not it is an optimum.
+    pub fn best(&self) -> Option<Rc<Sample>> {
+        self.tally().best.clone()
+    }
+
+    pub fn counts(&self) -> Counts {
+        self.tally().counts
+    }
+
+    /// The evaluation that first reached `Settings::success`.
+    pub fn success_at(&self) -> Option<u64> {
+        self.tally().success_at
+    }
+
+    /// How many requests were for a point that had been scored already.
+    pub fn repeats(&self) -> u64 {
+        self.tally().repeats
+    }
+
+    /// The least and the greatest value that each constraint has had.
+    pub fn constraint_extremes(&self) -> Ref<'_, [(f64, f64)]> {
+        Ref::map(self.tally(), |tally| tally.constraint_extremes.as_slice())
+    }
+
+    /// Whether every point of a discrete space has been scored.
+    pub fn is_exhausted(&self) -> bool {
+        self.gate.borrow().is_exhausted()
+    }
+
+    /// Whether requests have stopped leading to evaluations, so that no budget would ever end them.
+    pub fn is_stale(&self) -> bool {
+        self.gate.borrow().is_stale()
+    }
+
+    /// False while a resumed run is short of the evaluations that it had made before.
+    pub fn may_stop(&self) -> bool {
+        self.gate.borrow().may_stop()
+    }
+
+    /// Returns the new epoch's number.
+    pub fn begin_epoch(&self) -> u64 {
+        let mut log = self.log.borrow_mut();
+        log.epochs += 1;
+        log.epochs
+    }
+
+    /// Queues a row for the convergence log. The driver fills in the figures of the whole run.
+    pub fn log_generation(&self, row: Progress, expressed: Rc<Expressed>) {
+        let mut log = self.log.borrow_mut();
+        log.unsent.push(row);
+        log.last_generation = Some(expressed);
+    }
+
+    /// Notes how many optima would be listed now.
+    pub fn log_optima(&self, count: usize) {
+        self.log.borrow_mut().optima = count;
+    }
+
+    pub fn last_generation(&self) -> Option<Rc<Expressed>> {
+        self.log.borrow().last_generation.clone()
+    }
+}

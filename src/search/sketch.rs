@@ -1,0 +1,48 @@
+//! A first search on a cheap sketch of the objective, such as a sample of a large table.
+
+use super::methods::Sketched;
+use super::{Method, Observer, Progress, Settings, Start, Stop, StopRules};
+use crate::Result;
+use crate::problem::{Objective, Problem};
+
+/// Lesser optima that are refined on all the data too, where a near miss may turn out the best.
+const RUNNERS_UP: usize = 2;
+
+/// Passes on only the heartbeat: a sketch's values are not the problem's.
+struct HeartbeatOnly<'a>(&'a mut dyn Observer);
+
+impl Observer for HeartbeatOnly<'_> {
+    fn heartbeat(&mut self, now: &Progress) -> Result<bool> {
+        self.0.heartbeat(&Progress { best: None, ..now.clone() })
+    }
+}
+
+/// If a new run's objective has a sketch, searches that until it settles, with at most half of each
+/// limit. Its leading optima become start points, and `start` is charged with its cost.
+pub fn search_first(
+    problem: &Problem,
+    objective: &dyn Objective,
+    settings: &Settings,
+    Start(snapshot, methods): &mut Start,
+    observer: &mut dyn Observer,
+) {
+    let axes = problem.space.axes().len();
+    let applies = snapshot.counts().evaluations == 0 && settings.method == Method::Full && axes > 0;
+    let Some(mut sketch) = applies.then(|| objective.sketch()).flatten() else { return };
+    let stop = StopRules {
+        evaluations: settings.budget(sketch.traits(), axes).map(|budget| budget / 2),
+        seconds: settings.stop.seconds.map(|seconds| seconds / 2.0),
+        target: None,
+        settled: Some(true),
+    };
+    let halved = Settings { stop, success: None, already_made: 0, ..settings.clone() };
+    let observer = &mut HeartbeatOnly(observer);
+    let outcome = super::run(problem, &mut *sketch, &halved, Start::new(&halved), observer);
+    snapshot.charge(outcome.counts, outcome.seconds);
+    let leading = outcome.optima.iter().filter(|optimum| optimum.best).count() + RUNNERS_UP;
+    let points = outcome.optima.into_iter().take(leading).map(|optimum| optimum.point);
+    methods.begin_with(Sketched {
+        points: points.chain(settings.start_points.iter().cloned()).collect(),
+        settled: outcome.stop == Stop::Settled,
+    });
+}
