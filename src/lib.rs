@@ -16,7 +16,6 @@
 //!
 //! For constraints, gradients or discrete variables, build a [`problem::Problem`], implement
 //! [`problem::Objective`] and call [`search::run`]. A [`config::Document`] builds both from JSON.
-//! Call [`model::use_one_thread`] first thing in `main`, or the network's small steps are slow.
 
 pub mod config;
 mod error;

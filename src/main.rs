@@ -9,8 +9,6 @@ use deepigen::Error;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    // SAFETY: no other thread has started.
-    unsafe { deepigen::model::use_one_thread() };
     let status = cli::Cli::parse().run().unwrap_or_else(|error| {
         cli::terminal::note(&format!("error: {error}"));
         match error {

@@ -168,8 +168,8 @@ fn study() {
 }
 
 fn main() {
-    // SAFETY: no other thread has started.
-    unsafe { deepigen::model::use_one_thread() };
+    // SAFETY: no other thread has started. Only this keeps plain candle on one thread, as ours is.
+    unsafe { std::env::set_var("RAYON_NUM_THREADS", "1") };
     let quick = Criterion::default().sample_size(10).warm_up_time(Duration::from_millis(300));
     let mut criterion = quick.measurement_time(Duration::from_millis(1500)).configure_from_args();
     training(&mut criterion);

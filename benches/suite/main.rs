@@ -72,10 +72,6 @@ impl Options {
 }
 
 fn main() {
-    // SAFETY: no other thread has started.
-    unsafe { deepigen::model::use_one_thread() };
-    let cores = std::thread::available_parallelism().map_or(1, usize::from);
-    rayon::ThreadPoolBuilder::new().num_threads(cores).build_global().unwrap();
     let options = Options::parse();
     let all = Section::value_variants().iter();
     for section in all

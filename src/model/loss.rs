@@ -3,7 +3,9 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::vector::{add_scaled, between, distance, dot, mean, ranking, squared_distance};
+use crate::vector::{
+    add_scaled, between, distance, dot, log_rank_weight, mean, ranking, squared_distance,
+};
 
 /// How far apart two heads' targets must be, as a share of the range.
 pub const NICHE_RADIUS: f64 = 0.1;
@@ -132,7 +134,7 @@ impl Cloud<'_> {
     /// The mean of the best quarter, weighted by the logarithm of the rank.
     pub fn elite_mean(&self) -> Vec<f64> {
         let count = self.costs.len().div_ceil(4);
-        let weight = |rank: usize| (count as f64 + 0.5).ln() - (rank as f64 + 1.0).ln();
+        let weight = |rank: usize| log_rank_weight(rank, 2 * count);
         let total: f64 = (0..count).map(weight).sum();
         let mut centre = vec![0.0; self.variables];
         for (rank, index) in ranking(self.costs).into_iter().take(count).enumerate() {

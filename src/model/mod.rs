@@ -7,12 +7,12 @@ mod decoder;
 mod encoder;
 mod fused;
 mod loss;
+mod product;
 
-use std::ffi::OsString;
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use candle_core::{DType, Device, Shape, Tensor, Var};
-use candle_nn::{Linear, Module};
+use candle_nn::Module;
 use rand::RngExt;
 
 pub use activation::Activation;
@@ -26,6 +26,7 @@ use attention::{Fold, Pairs};
 use decoder::Express;
 use encoder::Hidden;
 use fused::Fused;
+use product::{Dense, product};
 
 impl From<candle_core::Error> for Error {
     fn from(error: candle_core::Error) -> Self {
@@ -82,10 +83,6 @@ pub struct Expressions {
 /// The attention of a past forward pass, without its graph.
 pub struct Attention(Tensor, Arc<Decoder>);
 
-fn linear(weights: &Parameter, input: &Tensor) -> candle_core::Result<Tensor> {
-    Linear::new(weights.var.as_tensor().clone(), None).forward(input)
-}
-
 impl Network {
     pub fn new(blueprint: Blueprint, rng: &mut impl RngExt) -> Result<Self> {
         let Blueprint { bits, hidden, key_dim, embed, decoder, consensus, .. } = blueprint;
@@ -123,11 +120,13 @@ impl Network {
     pub fn express(&self, signs: Vec<f32>, plain: Vec<f32>) -> Result<Expressions> {
         let (rows, width) = (signs.len() / (self.bits + 1), self.fold.width);
         let signs = Tensor::from_vec(signs, (rows, self.bits + 1), &Device::Cpu)?;
-        let hidden = linear(&self.trunk, &signs)?.apply_op1(Fused(Hidden { units: width - 1 }))?;
+        let hidden = Dense(&self.trunk.var)
+            .forward(&signs)?
+            .apply_op1(Fused(Hidden { units: width - 1 }))?;
         let folded = self.queries_and_keys.var.apply_op1(Fused(self.fold))?;
-        let scores = hidden.apply_op1(Fused(Pairs { width }))?.matmul(&folded)?;
+        let scores = product(&hidden.apply_op1(Fused(Pairs { width }))?, &folded)?;
         let corrections = match &self.values {
-            Some(values) => linear(values, &hidden)?,
+            Some(values) => Dense(&values.var).forward(&hidden)?,
             None => Tensor::zeros(plain.len(), DType::F32, &Device::Cpu)?,
         };
         let express = Fused(Express { decoder: self.decoder.clone(), plain });
@@ -198,23 +197,4 @@ impl Attention {
         let (scores, curve) = (self.0.flatten_all()?.to_vec1()?, self.1.activation.curve());
         Ok(scores.into_iter().map(|score| curve.at(score).0).collect())
     }
-}
-
-const THREADS_VARIABLE: &str = "RAYON_NUM_THREADS";
-static USERS_THREADS: OnceLock<Option<OsString>> = OnceLock::new();
-
-/// Keeps candle on the calling thread. Otherwise it counts the processors at every matrix product,
-/// which triples the time of a small step. It offers no way but the environment.
-///
-/// # Safety
-/// No other thread may be running.
-pub unsafe fn use_one_thread() {
-    USERS_THREADS.get_or_init(|| std::env::var_os(THREADS_VARIABLE));
-    // SAFETY: the caller promises that nothing else reads the environment.
-    unsafe { std::env::set_var(THREADS_VARIABLE, "1") };
-}
-
-/// The variable that [`use_one_thread`] changed and its former value, for child processes.
-pub fn displaced_environment() -> Option<(&'static str, Option<OsString>)> {
-    USERS_THREADS.get().map(|value| (THREADS_VARIABLE, value.clone()))
 }

@@ -11,6 +11,7 @@ mod outcome;
 mod runtime;
 mod settings;
 mod sketch;
+mod validation;
 
 pub use methods::{model_bytes, planned_evaluations};
 pub use optima::Found;
@@ -54,6 +55,9 @@ pub fn run(
     mut start: Start,
     observer: &mut dyn Observer,
 ) -> Outcome {
+    if let Err(error) = settings.validate(problem, objective.traits()) {
+        return Outcome::refused(error);
+    }
     sketch::search_first(problem, objective, settings, &mut start, observer);
     let Start(snapshot, methods) = start;
     let age = snapshot.seconds();

@@ -19,3 +19,18 @@ pub struct Outcome {
     /// What cut the run short.
     pub error: Option<Error>,
 }
+
+impl Outcome {
+    /// Of a run that never began.
+    pub(super) fn refused(error: Error) -> Self {
+        Self {
+            stop: Stop::Failed,
+            counts: Counts::default(),
+            seconds: 0.0,
+            optima: Vec::new(),
+            success_at: None,
+            last_generation: None,
+            error: Some(error),
+        }
+    }
+}

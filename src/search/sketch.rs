@@ -1,7 +1,7 @@
 //! A first search on a cheap sketch of the objective, such as a sample of a large table.
 
 use super::methods::Sketched;
-use super::{Method, Observer, Progress, Settings, Start, Stop, StopRules};
+use super::{Found, Method, Observer, Progress, Settings, Start, Stop, StopRules, Wanted};
 use crate::Result;
 use crate::problem::{Objective, Problem};
 
@@ -39,10 +39,12 @@ pub fn search_first(
     let observer = &mut HeartbeatOnly(observer);
     let outcome = super::run(problem, &mut *sketch, &halved, Start::new(&halved), observer);
     snapshot.charge(outcome.counts, outcome.seconds);
-    let leading = outcome.optima.iter().filter(|optimum| optimum.best).count() + RUNNERS_UP;
+    let is_wanted = |optimum: &&Found| optimum.best || settings.optima == Wanted::All;
+    let leading = outcome.optima.iter().filter(is_wanted).count() + RUNNERS_UP;
     let points = outcome.optima.into_iter().take(leading).map(|optimum| optimum.point);
     methods.begin_with(Sketched {
         points: points.chain(settings.start_points.iter().cloned()).collect(),
-        settled: outcome.stop == Stop::Settled,
+        // A sample keeps the deepest basins of the data, but its lesser ones may be others.
+        settled: outcome.stop == Stop::Settled && settings.optima == Wanted::Best,
     });
 }

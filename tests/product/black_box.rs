@@ -76,3 +76,16 @@ fn a_narrow_optimum_in_a_corner_is_found_at_once() {
     let objective = |x: &[f64]| gap(x, &[0.0; 2]).powi(2).min(1e3 * gap(x, &corner) - 1.0);
     assert_best_are(&search(objective, 2, 300, 1), &[&corner], 1e-12);
 }
+
+#[test]
+fn the_library_refuses_bad_settings_as_a_config_would() {
+    let refusal = |change: fn(&mut Settings)| {
+        let mut settings = Settings::default();
+        change(&mut settings);
+        deepigen::minimize(|x| x[0], &[(0.0, 1.0)], &settings).err().unwrap().to_string()
+    };
+    assert!(refusal(|s| s.ga.crossover_rate = Some(2.0)).starts_with("ga.crossover_rate: must"));
+    assert!(refusal(|s| s.ties = Some(f64::NAN)).starts_with("ties: must"));
+    assert!(refusal(|s| s.start_points = vec![vec![]]).starts_with("start.points[0]: needs 1"));
+    assert!(refusal(|s| s.start_points = vec![vec![2.0]]).contains("x0: must be from 0 to 1"));
+}

@@ -167,3 +167,19 @@ fn a_large_table_is_searched_on_a_sample_and_finished_on_all_rows() {
         30
     );
 }
+
+#[test]
+fn a_large_table_lists_its_lesser_optima_too() {
+    let count = |rows: u32| {
+        let row = |row: u32| {
+            let t = 10.0 * f64::from(row) / f64::from(rows);
+            format!("{t},{}\n", (7.0 * t).sin())
+        };
+        let data = format!("t,y\n{}", (0..rows).map(row).collect::<String>());
+        let result = fit(&data, "y ~ sin(w*t)", &[("w", 0.0, 20.0)], json!({"optima": "all"}));
+        assert_best_at(&result, &[[7.0]], 1e-9);
+        result["optima"].as_array().unwrap().len()
+    };
+    // Side lobes lie 2π/10 apart.
+    assert!(count(4_096) > 25 && count(4_097) == count(4_096));
+}

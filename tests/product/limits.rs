@@ -45,6 +45,8 @@ fn sizes_past_the_limits_are_refused() {
             "past the limit of 1.5 GB",
         ),
         (json!({"ga": {"chromosome_bits": 1e15}}), "past the limit of 1.5 GB"),
+        // 512 chromosomes of a million bits are 2 GB of network inputs.
+        (json!({"ga": {"chromosome_bits": 1e6}}), "past the limit of 1.5 GB"),
         (json!({"dimensions": 1e12}), "past the limit of 10000"),
         (json!({"constraints": vec!["x[1] <= 1"; 2_001]}), "past the limit of 2000"),
         (json!({"batch": 1e9}), "batch: must be from 1 to 10000"),

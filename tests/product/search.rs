@@ -57,6 +57,28 @@ fn the_classics_have_all_their_optima() {
 }
 
 #[test]
+fn a_rotated_funnel_in_twenty_variables_is_solved() {
+    // A Householder reflection turns every axis, so that no variable can be solved alone.
+    let define = json!({
+        "shift(i)": "3 * sin(1.7 * i)",
+        "v(i)": "cos(i^2)",
+        "along": "sum(i=1..20, v(i) * (x[i] - shift(i))) / sum(i=1..20, v(i)^2)",
+        "z(j)": "x[j] - shift(j) - 2 * v(j) * along",
+    });
+    let shift: [f64; 20] = std::array::from_fn(|i| 3.0 * (1.7 * (i + 1) as f64).sin());
+    for seed in 1..=3 {
+        let result = solve(&json!({
+            "objective": {"formula": "sum(j=1..20, z(j)^2 + 10 - 10*cos(2*pi*z(j)))"},
+            "variables": [{"name": "x", "count": 20, "min": -5.12, "max": 5.12}],
+            "define": define,
+            "seed": seed,
+            "stop": {"target": 1e-8, "evaluations": 100_000},
+        }));
+        assert_best_at(&result, &[shift], 1e-4);
+    }
+}
+
+#[test]
 fn all_lesser_optima_are_found_on_request() {
     let result = solve(&json!({"objective": {"builtin": "rastrigin"}, "optima": "all"}));
     assert_eq!((result["optima"].as_array().unwrap().len(), best(&result).len()), (11 * 11, 1));

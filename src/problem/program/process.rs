@@ -121,11 +121,6 @@ impl Process {
         let mut command = Command::new(&arguments[0]);
         command.args(&arguments[1..]).current_dir(folder).process_group(group.leader.id() as i32);
         command.stdin(if talks { Stdio::piped() } else { Stdio::null() });
-        match crate::model::displaced_environment() {
-            Some((name, Some(value))) => command.env(name, value),
-            Some((name, None)) => command.env_remove(name),
-            None => &mut command,
-        };
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn()?;
         Ok(Self {
             input: child.stdin.take().map(nonblocking).transpose()?,

@@ -109,11 +109,19 @@ impl Recipe {
 
     /// Roughly the peak memory of the network, its optimizer and one generation.
     pub fn bytes(&self, axes: usize, constraints: usize) -> f64 {
+        /// A sample's fixed part, and how often its coordinates are held: as point, position and so on.
+        const SAMPLE_BYTES: f64 = 200.0;
+        const POINT_COPIES: usize = 6;
+        /// Copies of each `f32`, for gradients, Adam's moments and what the allocator has yet to reuse.
+        const WEIGHT_COPIES: f64 = 6.0;
+        const ACTIVATION_COPIES: f64 = 4.0;
+        const INPUT_COPIES: f64 = 2.0;
         let [population, heads, bits, hidden, key_dim, value_dim] =
             [self.population, self.heads, self.bits, self.hidden, self.key_dim, self.value_dim]
                 .map(|size| size as f64);
         let gradients = if self.loss.needs_gradients() { 1 + constraints } else { 0 };
-        let samples = population * heads * (200.0 + (8 * axes * (6 + gradients)) as f64);
+        let samples =
+            population * heads * (SAMPLE_BYTES + (8 * axes * (POINT_COPIES + gradients)) as f64);
         let genomes = population * bits / 4.0;
         if self.mode == Mode::Off {
             return samples + genomes;
@@ -121,7 +129,13 @@ impl Recipe {
         let features = heads * if self.embed { value_dim } else { bits };
         let pairs = (hidden + 1.0) * (hidden + 2.0) / 2.0;
         let weights = bits * hidden + features * key_dim * 2.0 * (hidden + 1.0);
-        let activations = population * (bits + features + pairs) + pairs * features;
-        samples + genomes + 4.0 * (6.0 * weights + 4.0 * activations)
+        let activations = population * (features + pairs) + pairs * features;
+        let inputs = population * bits;
+        samples
+            + genomes
+            + 4.0
+                * (WEIGHT_COPIES * weights
+                    + ACTIVATION_COPIES * activations
+                    + INPUT_COPIES * inputs)
     }
 }

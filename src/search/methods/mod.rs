@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 pub use full::Sketched;
 
+use super::epoch::Recipe;
 use super::local::Optimum;
 use super::runtime::{Evaluator, Next, Planner, Run, Task};
 use super::settings::{Method, Settings, Stop};
@@ -50,11 +51,11 @@ impl Methods {
 /// Roughly the most memory that the network and one generation will need.
 pub fn model_bytes(problem: &Problem, settings: &Settings, traits: Traits) -> f64 {
     let axes = problem.space.axes().len();
-    let recipe = match settings.method {
-        Method::Paper => paper::recipe(settings, traits, axes),
-        Method::Full => full::recipe(axes).sized(settings, 16),
-    };
-    recipe.bytes(axes, problem.constraints.len())
+    let bytes = |recipe: Recipe| recipe.bytes(axes, problem.constraints.len());
+    match settings.method {
+        Method::Paper => bytes(paper::recipe(settings, traits, axes)),
+        Method::Full => full::largest_recipes(problem, settings).map(bytes).fold(0.0, f64::max),
+    }
 }
 
 /// How many evaluations the run will make unless something ends it early, if that is known.

@@ -80,13 +80,15 @@ pub fn finish_abandoned(context: Context<'_>) -> Option<Task<'_>> {
 }
 
 /// Scores the user's start points, or the optima of a sketch, and refines the best.
-pub async fn start_from<'a>(context: Context<'a>, points: &[Vec<f64>]) -> Result<Vec<Task<'a>>> {
-    /// A journal of another version may bring thousands of points, most of them in a few basins.
-    const MOST_REFINED: usize = 50;
+pub async fn start_from<'a>(
+    context: Context<'a>,
+    points: &[Vec<f64>],
+    most_refined: usize,
+) -> Result<Vec<Task<'a>>> {
     let mut samples = context.evaluator.score_points(points).await;
     samples.retain(|sample| sample.score.is_defined());
     samples.sort_by(|a, b| a.score.order(b.score));
-    samples.truncate(MOST_REFINED);
+    samples.truncate(most_refined);
     let refine = |sample: Rc<Sample>| {
         Task::simple(async move { context.refine(sample, context.options(SHORT_STEP)).await })
     };

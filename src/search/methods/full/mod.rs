@@ -11,7 +11,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-pub use moves::recipe;
+pub use moves::largest_recipes;
 
 use crate::search::local::Optimum;
 use crate::search::runtime::{Next, Run, Task};
@@ -26,6 +26,9 @@ const FINISHING: usize = Moves::COUNT;
 /// That account's share of the effort until the run settles. More lists lesser optima sooner, and
 /// delays the best ones.
 const FINISHING_SHARE: f64 = 0.03;
+
+/// A journal of another version may bring thousands of start points, most of them in a few basins.
+const REFINED_STARTS: usize = 50;
 
 /// What a search on a sketch of the objective found.
 #[derive(Deserialize, Serialize)]
@@ -76,7 +79,8 @@ impl Full {
         let points = self.sketched.as_ref().map_or(&run.settings.start_points, |s| &s.points);
         if !self.has_started.replace(true) && !points.is_empty() {
             let context = self.context(run, Schedule::BASELINE);
-            return Next::Task(Task::new(chores::start_from(context, points)));
+            let most_refined = if self.sketched.is_some() { points.len() } else { REFINED_STARTS };
+            return Next::Task(Task::new(chores::start_from(context, points, most_refined)));
         }
         let situation = Situation::new(run, &self.findings.archive.borrow());
         let sketch_settled = self.sketched.as_ref().is_some_and(|sketch| sketch.settled);

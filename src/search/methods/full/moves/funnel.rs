@@ -30,6 +30,9 @@ const MOST_FAILURES: u32 = 3;
 /// A cloud that paid is followed by one of this share of its spread, which averages finer ripples
 /// away far sooner.
 const FINER: f64 = 0.3;
+/// Heads share a chromosome's work, but few genes have few mirror images for them to differ by.
+const AXES_PER_HEAD: usize = 4;
+pub const MOST_HEADS: usize = 4;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Funnels {
@@ -145,8 +148,6 @@ fn recipe(context: Context, launch: &Launch) -> Recipe {
     /// Saturates the attention weights, which then mirror each gene or not. So the heads differ and
     /// the spread holds.
     const SCORE_SPREAD: f32 = 30.0;
-    /// A head for so many axes, up to so many heads: few genes have few mirror images.
-    const HEADS: (usize, usize) = (4, 4);
     let (settings, axes) = (context.run().settings, context.evaluator.dimensions());
     let (averages, common) = (averages_gradients(context), super::recipe(axes));
     let (generations, expressions) = match averages {
@@ -161,7 +162,7 @@ fn recipe(context: Context, launch: &Launch) -> Recipe {
         frame: Frame::Cloud { centre: launch.centre.clone(), spread: launch.spread },
         generations: generations as usize,
         breeding: Breeding { mutation_rate, ..common.breeding },
-        heads: (axes / HEADS.0).clamp(1, HEADS.1),
+        heads: (axes / AXES_PER_HEAD).clamp(1, MOST_HEADS),
         activation: Activation::Tanh,
         score_spread: SCORE_SPREAD,
         loss: if averages { Loss::Mean } else { Loss::Elite },

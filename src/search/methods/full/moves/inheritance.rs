@@ -59,7 +59,10 @@ async fn inherit(context: Context<'_>) -> Result<Vec<Task<'_>>> {
     // One head that starts out expressing its genes as written, which are optima's.
     let bits = BITS_PER_GENE * axes;
     let recipe = Recipe { generations: 1, heads: 1, bits, score_spread: 0.0, breeding, ..common };
-    let recipe = recipe.sized(context.run().settings, brood_size(context, parents.len()));
+    let recipe = recipe.sized(
+        context.run().settings,
+        brood_size(context, parents.len()).min(context.largest_generation()),
+    );
     let mut epoch = Epoch::new(evaluator, recipe, vec![0.5; axes])?;
     epoch.chromosomes = children(context, &epoch, &parents);
 
@@ -92,20 +95,25 @@ fn brood_size(context: Context, parents: usize) -> usize {
     (2 * parents).min(MOST_PARENTS).max(least).min(PER_AXIS * axes.max(parents / 4))
 }
 
-/// The best few optima, or a draw from all that are wanted if those are many.
+/// The best few optima, or a draw from all that are wanted if those are many. Best first.
 fn parents(context: Context) -> Vec<Rc<Optimum>> {
     let (archive, settings) = (context.archive(), context.run().settings);
     let wanted = match settings.optima {
         Wanted::All => archive.len(),
         Wanted::Best => archive.tied(settings.ties),
     };
-    let pool = wanted.max(PARENTS).min(archive.len());
-    let rank = |index| {
-        if pool > MOST_PARENTS { context.evaluator.rng().random_range(0..pool) } else { index }
-    };
-    (0..pool.min(MOST_PARENTS))
-        .filter_map(|index| Some(archive.get(rank(index))?.1.clone()))
-        .collect()
+    let ranks = parent_ranks(wanted.max(PARENTS).min(archive.len()), &mut *context.evaluator.rng());
+    ranks.into_iter().filter_map(|rank| Some(archive.get(rank)?.1.clone())).collect()
+}
+
+/// The ranks below `pool`, or a draw of them, ascending.
+fn parent_ranks(pool: usize, rng: &mut impl RngExt) -> Vec<usize> {
+    if pool <= MOST_PARENTS {
+        return (0..pool).collect();
+    }
+    let mut ranks = rand::seq::index::sample(rng, pool, MOST_PARENTS).into_vec();
+    ranks.sort_unstable();
+    ranks
 }
 
 /// Children that differ from every known optimum and from each other, as far as a few tries find.
@@ -176,4 +184,18 @@ fn most_promising(
     let many_wanted = context.run().settings.optima == Wanted::All || parents.len() > PARENTS;
     let count = rivals.clamp(REFINED.0, if many_wanted { usize::MAX } else { REFINED.1 });
     ranked.into_iter().take(count).map(|(_, child)| child).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use rand::SeedableRng;
+
+    use super::*;
+
+    #[test]
+    fn parents_drawn_from_many_are_distinct_and_best_first() {
+        let ranks = parent_ranks(1_000, &mut rand_chacha::ChaCha8Rng::seed_from_u64(1));
+        assert!(ranks.len() == MOST_PARENTS && ranks.is_sorted_by(|a, b| a < b));
+        assert!(ranks[MOST_PARENTS - 1] > 500, "the draw reaches past the first few");
+    }
 }

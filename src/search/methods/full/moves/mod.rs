@@ -10,13 +10,14 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::context::{Context, Situation};
+use super::context::{Context, Situation, largest_generation};
 use super::schedule::{Account, Claim};
 use crate::Result;
 use crate::model::Loss;
-use crate::problem::Sample;
+use crate::problem::{Problem, Sample};
 use crate::search::epoch::{Epoch, Recipe};
 use crate::search::runtime::Task;
+use crate::search::settings::Settings;
 
 pub trait Move {
     /// What it asks of the schedule now, given what it has spent and found. None skips it.
@@ -45,7 +46,7 @@ impl Moves {
 }
 
 /// What the moves' epochs have in common.
-pub fn recipe(axes: usize) -> Recipe {
+fn recipe(axes: usize) -> Recipe {
     /// Epochs are short, so a larger network would cost time and have none in which to learn.
     const HEADS: usize = 2;
     const WIDTH: usize = 4;
@@ -56,6 +57,14 @@ pub fn recipe(axes: usize) -> Recipe {
     recipe.loss = Loss::Targets;
     (recipe.breeding.elitism, recipe.breeding.mutation_rate) = (0, MUTATION_RATE);
     recipe
+}
+
+/// The epochs that take the most memory: a full generation with the fewest heads, and with the most.
+pub fn largest_recipes(problem: &Problem, settings: &Settings) -> impl Iterator<Item = Recipe> {
+    let common = Recipe { loss: Loss::Mean, ..recipe(problem.space.axes().len()) };
+    let with =
+        |heads| Recipe { heads, ..common.clone() }.sized(settings, largest_generation(problem));
+    [1, funnel::MOST_HEADS].map(with).into_iter()
 }
 
 /// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.
