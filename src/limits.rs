@@ -7,7 +7,7 @@ pub const CONFIG_VALUES: usize = 6_000_000;
 pub const FORMULA_BYTES: usize = 8 << 20;
 /// Parentheses, calls and powers inside one another.
 pub const FORMULA_NESTING: usize = 200;
-/// The same, counted through definitions.
+/// Definitions inside definitions, however deeply each one's own formula nests.
 pub const EXPANSION_DEPTH: usize = 1_000;
 /// Terms of sums and products, once expanded.
 pub const FORMULA_TERMS: usize = 6_000_000;

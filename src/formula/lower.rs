@@ -7,7 +7,12 @@ use super::syntax::{Expr, Kind, Level, Operator, Series};
 use super::tape::{Builder, Tape, Term};
 use super::{Formula, Source};
 use crate::error::suggestion;
-use crate::{Result, limits};
+use crate::{Error, Result, limits};
+
+/// Stack that suffices to lower one formula nested to the limit, even without optimization.
+const STACK_PER_BODY: usize = 4 << 20;
+/// What the stack grows by when less than that is left.
+const STACK_GROWTH: usize = 32 << 20;
 
 /// What a name stands for.
 #[derive(Debug)]
@@ -62,6 +67,14 @@ impl Scope {
     }
 }
 
+/// A definition, lowered for one list of arguments.
+#[derive(Clone, Copy)]
+struct Expansion {
+    term: Term,
+    /// The longest chain of definitions in it, counting its own.
+    levels: usize,
+}
+
 /// Compiles formulas into the outputs of one tape, in the order they are added.
 pub struct Compiler<'a> {
     scope: &'a Scope,
@@ -71,8 +84,9 @@ pub struct Compiler<'a> {
     locals: Vec<(&'a str, Term)>,
     frame: usize,
     expanding: Vec<&'a str>,
-    expanded: FxHashMap<(&'a str, Vec<Term>), Term>,
-    depth: usize,
+    expanded: FxHashMap<(&'a str, Vec<Term>), Expansion>,
+    /// The most levels of any definition that the body being lowered has used so far.
+    levels_below: usize,
     terms: usize,
     visited: usize,
 }
@@ -87,7 +101,7 @@ impl<'a> Compiler<'a> {
             frame: 0,
             expanding: Vec::new(),
             expanded: FxHashMap::default(),
-            depth: 0,
+            levels_below: 0,
             terms: 0,
             visited: 0,
         }
@@ -142,10 +156,9 @@ impl<'a> Compiler<'a> {
     }
 
     fn lower(&mut self, source: &'a Source, expr: &'a Expr) -> Result<Term> {
-        self.depth += 1;
         self.visited += 1;
         self.check_size(source, expr)?;
-        let term = match &expr.kind {
+        Ok(match &expr.kind {
             Kind::Number(number) => Term::constant(*number),
             Kind::Name(name, indices) => self.name(source, expr, name, indices)?,
             Kind::Call(name, arguments) => self.call(source, expr, name, arguments)?,
@@ -178,25 +191,21 @@ impl<'a> Compiler<'a> {
                 return Err(source.error(&expr.span, message));
             }
             Kind::Series(series) => self.series(source, expr, series)?,
-        };
-        self.depth -= 1;
-        Ok(term)
+        })
     }
 
     fn check_size(&self, source: &Source, expr: &Expr) -> Result<()> {
         // Long bodies that fold to constants add neither terms nor operations, only time.
         const NODES_PER_TERM: usize = 10;
         let operations = self.builder.operations() + self.expanded.len();
-        let (limit, unit) = if self.depth > limits::EXPANSION_DEPTH {
-            (limits::EXPANSION_DEPTH, "levels")
-        } else if operations > limits::FORMULA_OPERATIONS {
+        let (limit, unit) = if operations > limits::FORMULA_OPERATIONS {
             (limits::FORMULA_OPERATIONS, "operations")
         } else if self.terms.max(self.visited / NODES_PER_TERM) > limits::FORMULA_TERMS {
             (limits::FORMULA_TERMS, "terms")
         } else {
             return Ok(());
         };
-        Err(source.error(&expr.span, format!("expands past the limit of {limit} {unit}")))
+        Err(past_limit(source, expr, limit, unit))
     }
 
     fn whole_number(&mut self, source: &'a Source, expr: &'a Expr) -> Result<f64> {
@@ -277,7 +286,13 @@ impl<'a> Compiler<'a> {
         arguments: Vec<Term>,
     ) -> Result<Term> {
         let key = (name, arguments);
-        if let Some(&term) = self.expanded.get(&key) {
+        let known = self.expanded.get(&key).copied();
+        // A known expansion counts in full, so that the order of use does not decide a refusal.
+        if self.expanding.len() + known.map_or(1, |known| known.levels) > limits::EXPANSION_DEPTH {
+            return Err(past_limit(source, expr, limits::EXPANSION_DEPTH, "levels"));
+        }
+        if let Some(Expansion { term, levels }) = known {
+            self.levels_below = self.levels_below.max(levels);
             return Ok(term);
         }
         if let Some(start) = self.expanding.iter().position(|&open| open == name) {
@@ -288,11 +303,16 @@ impl<'a> Compiler<'a> {
         let caller = std::mem::replace(&mut self.frame, self.locals.len());
         self.locals.extend(parameters.iter().map(String::as_str).zip(key.1.iter().copied()));
         self.expanding.push(name);
-        let term = self.lower(&body.source, &body.tree)?;
+        let levels_beside = std::mem::take(&mut self.levels_below);
+        // The nesting of a chain's bodies adds up to more than any thread's stack holds.
+        let lower_body = || self.lower(&body.source, &body.tree);
+        let term = stacker::maybe_grow(STACK_PER_BODY, STACK_GROWTH, lower_body)?;
+        let levels = 1 + self.levels_below;
+        self.levels_below = levels.max(levels_beside);
         self.expanding.pop();
         self.locals.truncate(self.frame);
         self.frame = caller;
-        self.expanded.insert(key, term);
+        self.expanded.insert(key, Expansion { term, levels });
         Ok(term)
     }
 
@@ -397,4 +417,8 @@ impl<'a> Compiler<'a> {
         }
         Ok(product)
     }
+}
+
+fn past_limit(source: &Source, expr: &Expr, limit: usize, unit: &str) -> Error {
+    source.error(&expr.span, format!("expands past the limit of {limit} {unit}"))
 }

@@ -16,9 +16,6 @@ fn formulas_that_explode_are_refused() {
         (format!("f{level}(t)"), json!(format!("f{0}(sin(t)) + f{0}(cos(t))", level - 1)))
     });
     let doubling: Value = doubling.chain([("f0(t)".into(), json!("t"))]).collect();
-    let chain: Value = (0..5_000)
-        .map(|level| (format!("d{level}"), json!(format!("d{} + 1", level + 1))))
-        .collect();
     let cases = [
         ("sum(i=1..1e12, x*i)".to_owned(), json!({}), "limit of 6000000 terms"),
         ("sum(i=1..1e5, sum(j=1..1e5, i*j))".into(), json!({}), "limit of 6000000 terms"),
@@ -26,7 +23,6 @@ fn formulas_that_explode_are_refused() {
         ("a".into(), json!({"a": "b + 1", "b": "2*a"}), "defined through itself: a -> b -> a"),
         ("f(x)".into(), json!({"f(t)": "f(t + 1)"}), "defined through itself"),
         ("f79(x)".into(), doubling, "limit of 1000000 operations"),
-        ("d0".into(), chain, "limit of 1000 levels"),
         (format!("{}x{}", "(".repeat(100_000), ")".repeat(100_000)), json!({}), "limit of 200"),
         (format!("{}x", "-".repeat(100_000)), json!({}), "limit of 200"),
     ];
@@ -34,6 +30,42 @@ fn formulas_that_explode_are_refused() {
         capped(&with(himmelblau(&text), json!({"define": define}))).exits(2).complains(words);
     }
     capped(&himmelblau(&("x*y + ".repeat(100_000) + "1"))).exits(0);
+}
+
+/// The objective `d1`, at x = 2, in a chain of `levels` definitions that ends in `x`.
+/// Each of the others is `body`, with the next one in place of `next`.
+fn chained(levels: usize, body: &str) -> Value {
+    let link = |level: usize| {
+        let next = format!("d{}", level + 1);
+        let text = if level == levels { "x".to_owned() } else { body.replace("next", &next) };
+        (format!("d{level}"), json!(text))
+    };
+    let define: Value = (1..=levels).map(link).collect();
+    with(formula("d1", &[("x", 2.0, 2.0)]), json!({"define": define}))
+}
+
+#[test]
+fn a_thousand_chained_definitions_run_however_deep_their_bodies() {
+    // With the name inside them, 199 calls are nested to the limit of 200.
+    let deepest = format!("{}next{} + 1", "abs(0 + 1*".repeat(199), ")^1".repeat(199));
+    for body in ["next + 1", "max(0, abs(-min(next, 1e9))) + 1", &deepest] {
+        let lab = Lab::new();
+        lab.write("c.json", chained(1_000, body).to_string());
+        let result = lab.shell("ulimit -v 2000000; deepigen run --config c.json --json").exits(0);
+        assert_eq!(result.json()["optima"][0]["value"], 1_001.0);
+        lab.deepigen("sweep --config c.json --seeds 1..2 --jobs 2 --out sweep").exits(0);
+        let runs = lab.table("sweep/sweep.csv");
+        let values: Vec<f64> = runs.iter().map(|run| run["best"].parse().unwrap()).collect();
+        assert_eq!(values, [1_001.0; 2]);
+    }
+}
+
+#[test]
+fn longer_chains_of_definitions_are_refused_in_any_order_of_use() {
+    for (levels, text) in [(1_001, "d1"), (1_001, "d900 + d500 + d1"), (5_000, "d1")] {
+        let config = with(chained(levels, "next + 1"), json!({"objective": {"formula": text}}));
+        capped(&config).exits(2).complains("limit of 1000 levels");
+    }
 }
 
 #[test]
