@@ -5,7 +5,7 @@ use rustc_hash::FxHashMap;
 use super::operation::{Binary, Unary, choose};
 use super::syntax::{Expr, Kind, Level, Operator, Series};
 use super::tape::{Builder, Tape, Term};
-use super::{Formula, Source};
+use super::{Formula, Source, voigt};
 use crate::error::suggestion;
 use crate::{Error, Result, limits};
 
@@ -347,16 +347,20 @@ impl<'a> Compiler<'a> {
             return Ok(self.builder.unary(function, values[0]));
         }
         if let Some(&(_, function)) = Binary::NAMED.iter().find(|named| named.0 == name) {
-            takes(2, matches!(function, Binary::Min | Binary::Max))?;
+            takes(2, matches!(function, Binary::Min | Binary::Max | Binary::Hypot))?;
             let fold = |a, &b| self.builder.binary(function, a, b);
             return Ok(values[1..].iter().fold(values[0], fold));
+        }
+        if name == "voigt" {
+            takes(3, false)?;
+            return Ok(voigt::lower(&mut self.builder, values[0], values[1], values[2]));
         }
         let hint = if self.scope.0.contains_key(name) {
             format!("; write `{name}[i]` to index, or `{name} * (...)` to multiply")
         } else {
             let built_in = Unary::NAMED.iter().map(|n| n.0).chain(Binary::NAMED.map(|n| n.0));
             let defined = self.scope.0.keys().map(String::as_str);
-            suggestion(name, built_in.chain(["if", "sum", "prod"]).chain(defined))
+            suggestion(name, built_in.chain(["if", "sum", "prod", "voigt"]).chain(defined))
         };
         Err(source.error(&expr.span, format!("unknown function `{name}`{hint}")))
     }

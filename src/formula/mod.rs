@@ -4,8 +4,10 @@ mod evaluate;
 mod kernels;
 mod lower;
 mod operation;
+mod special;
 mod syntax;
 mod tape;
+mod voigt;
 
 use std::ops::Range;
 

@@ -1,8 +1,11 @@
 //! The elementary functions: for each, its names, value and slope.
 
-use std::f64::consts::LN_10;
+use std::f64::consts::{LN_2, LN_10};
 
-use super::kernels;
+use statrs::function::gamma::digamma;
+
+use super::special::{self, each, each_pair};
+use super::{kernels, voigt};
 
 /// `[expression; L]`, as a plain loop that the compiler vectorises in the caller's instruction set.
 macro_rules! lanes {
@@ -35,10 +38,19 @@ pub enum Unary {
     Floor,
     Ceil,
     Round,
+    Erf,
+    Erfc,
+    Gamma,
+    LogGamma,
+    Sign,
+    Expm1,
+    Log1p,
+    Log2,
+    Cbrt,
 }
 
 impl Unary {
-    pub const NAMED: [(&str, Unary); 21] = [
+    pub const NAMED: [(&str, Unary); 30] = [
         ("sin", Self::Sin),
         ("cos", Self::Cos),
         ("tan", Self::Tan),
@@ -60,6 +72,15 @@ impl Unary {
         ("floor", Self::Floor),
         ("ceil", Self::Ceil),
         ("round", Self::Round),
+        ("erf", Self::Erf),
+        ("erfc", Self::Erfc),
+        ("gamma", Self::Gamma),
+        ("lgamma", Self::LogGamma),
+        ("sign", Self::Sign),
+        ("expm1", Self::Expm1),
+        ("log1p", Self::Log1p),
+        ("log2", Self::Log2),
+        ("cbrt", Self::Cbrt),
     ];
 
     #[inline(always)]
@@ -82,6 +103,15 @@ impl Unary {
             Self::Floor => lanes!(|l| x[l].floor()),
             Self::Ceil => lanes!(|l| x[l].ceil()),
             Self::Round => x.map(f64::round),
+            Self::Erf => each(x, libm::erf),
+            Self::Erfc => each(x, libm::erfc),
+            Self::Gamma => each(x, libm::tgamma),
+            Self::LogGamma => each(x, libm::lgamma),
+            Self::Sign => each(x, special::sign),
+            Self::Expm1 => each(x, f64::exp_m1),
+            Self::Log1p => each(x, f64::ln_1p),
+            Self::Log2 => each(x, f64::log2),
+            Self::Cbrt => each(x, f64::cbrt),
         }
     }
 
@@ -103,7 +133,15 @@ impl Unary {
             Self::Log10 => lanes!(|l| 1.0 / (x[l] * LN_10)),
             Self::Sqrt => lanes!(|l| 0.5 / y[l]),
             Self::Abs => lanes!(|l| f64::from(x[l] > 0.0) - f64::from(x[l] < 0.0)),
-            Self::Floor | Self::Ceil | Self::Round => [0.0; L],
+            Self::Floor | Self::Ceil | Self::Round | Self::Sign => [0.0; L],
+            Self::Erf => each(x, special::erf_slope),
+            Self::Erfc => each(x, |x| -special::erf_slope(x)),
+            Self::Gamma => each_pair(x, y, |x, y| [y * digamma(x)])[0],
+            Self::LogGamma => each(x, digamma),
+            Self::Expm1 => each(x, f64::exp),
+            Self::Log1p => each(x, |x| 1.0 / (1.0 + x)),
+            Self::Log2 => each(x, |x| 1.0 / (x * LN_2)),
+            Self::Cbrt => each(y, |y| 1.0 / (3.0 * y * y)),
         }
     }
 }
@@ -120,11 +158,21 @@ pub enum Binary {
     Less,
     AtMost,
     Equal,
+    Modulo,
+    Hypot,
+    /// The Voigt profile of the widths `a` and `b`, at x = 1 - a - b: see [`voigt`].
+    ScaledVoigt,
 }
 
 impl Binary {
-    pub const NAMED: [(&str, Binary); 4] =
-        [("atan2", Self::Atan2), ("pow", Self::Power), ("min", Self::Min), ("max", Self::Max)];
+    pub const NAMED: [(&str, Binary); 6] = [
+        ("atan2", Self::Atan2),
+        ("pow", Self::Power),
+        ("min", Self::Min),
+        ("max", Self::Max),
+        ("mod", Self::Modulo),
+        ("hypot", Self::Hypot),
+    ];
 
     #[inline(always)]
     pub fn value<const L: usize>(self, a: &[f64; L], b: &[f64; L]) -> [f64; L] {
@@ -141,6 +189,9 @@ impl Binary {
             Self::Less => lanes!(|l| truth(l, a[l] < b[l])),
             Self::AtMost => lanes!(|l| truth(l, a[l] <= b[l])),
             Self::Equal => lanes!(|l| truth(l, a[l] == b[l])),
+            Self::Modulo => each_pair(a, b, |a, b| [special::modulo(a, b)])[0],
+            Self::Hypot => each_pair(a, b, |a, b| [special::hypot(a, b)])[0],
+            Self::ScaledVoigt => each_pair(a, b, |a, b| [voigt::scaled_value(a, b)])[0],
         }
     }
 
@@ -162,6 +213,9 @@ impl Binary {
                 [lanes!(|l| f64::from(y[l] == a[l])), lanes!(|l| f64::from(y[l] != a[l]))]
             }
             Self::Less | Self::AtMost | Self::Equal => [[0.0; L]; 2],
+            Self::Modulo => each_pair(a, b, special::modulo_slopes),
+            Self::Hypot => [lanes!(|l| a[l] / y[l]), lanes!(|l| b[l] / y[l])],
+            Self::ScaledVoigt => each_pair(a, b, voigt::scaled_slopes),
         }
     }
 }
