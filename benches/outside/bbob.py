@@ -4,37 +4,49 @@ import argparse
 import csv
 from collections.abc import Iterable
 from statistics import mean
+from typing import Any
 
 import ioh
 import numpy as np
 from modcma import c_maes
 
-from common import box, heading, ioh_objective, on_all_cores, row, run, scratch
+from common import Json, box, heading, ioh_objective, on_all_cores, row, run, scratch
 
 TARGETS = [10 ** (2 - step / 5) for step in range(51)]
 BUDGETS = [100, 1_000, 10_000]
+# Past the last target there is nothing left to count, so a run stops this near the optimum.
+STOP_ERROR = 0.9e-8
 
 
-def shares(values: Iterable[float], optimum: float, dimension: int) -> list[float]:
-    errors = [value - optimum for value in values]
-    least = [min(errors[: budget * dimension]) for budget in BUDGETS]
-    return [mean(error <= target for target in TARGETS) for error in least]
+def share(values: Iterable[float], optimum: float) -> float:
+    error = min(values) - optimum
+    return mean(error <= target for target in TARGETS)
+
+
+def shares(values: list[float], optimum: float, dimension: int) -> list[float]:
+    return [share(values[: budget * dimension], optimum) for budget in BUDGETS]
+
+
+def load(function: int, instance: int, dimension: int) -> Any:
+    return ioh.get_problem(function, instance, dimension, ioh.ProblemClass.BBOB)
+
+
+def config(function: int, instance: int, dimension: int, budget: int) -> Json:
+    problem = load(function, instance, dimension)
+    return {
+        "objective": ioh_objective("BBOB", function, instance, dimension),
+        "variables": box(problem.bounds.lb, problem.bounds.ub),
+        "stop": {"evaluations": budget, "target": problem.optimum.y + STOP_ERROR},
+    }
 
 
 def trial(task: tuple[int, int, int, int, bool]) -> list[float]:
     """Our shares at each budget, then the peer's."""
     function, instance, dimension, seed, active = task
-    problem = ioh.get_problem(function, instance, dimension, ioh.ProblemClass.BBOB)
-    # Past the last target there is nothing left to count, so both stop there.
+    problem = load(function, instance, dimension)
     optimum, budget = problem.optimum.y, BUDGETS[-1] * dimension
-    config = {
-        "objective": ioh_objective("BBOB", function, instance, dimension),
-        "variables": box(problem.bounds.lb, problem.bounds.ub),
-        "seed": seed,
-        "stop": {"evaluations": budget, "target": optimum + 0.9e-8},
-    }
     with scratch() as out:
-        run(config, out)
+        run({**config(function, instance, dimension, budget), "seed": seed}, out)
         with open(out / "evaluations.csv") as journal:
             ours = [float(call["value"] or "inf") for call in csv.DictReader(journal)]
 
@@ -51,7 +63,7 @@ def trial(task: tuple[int, int, int, int, bool]) -> list[float]:
     start = np.random.default_rng(seed).uniform(-4, 4, dimension)
     bounds = {"lb": problem.bounds.lb, "ub": problem.bounds.ub}
     settings = c_maes.Settings(
-        dimension, modules, target=optimum + 0.9e-8, budget=budget, sigma0=2.0, x0=start, **bounds
+        dimension, modules, target=optimum + STOP_ERROR, budget=budget, sigma0=2.0, x0=start, **bounds
     )
     c_maes.ModularCMAES(settings).run(watched)
     return shares(ours, optimum, dimension) + shares(theirs, optimum, dimension)

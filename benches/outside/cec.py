@@ -5,11 +5,12 @@ import math
 import sys
 from pathlib import Path
 from statistics import geometric_mean, mean, median
+from typing import Any
 
 import ioh
 import numpy as np
 
-from common import Json, box, heading, ioh_objective, on_all_cores, row, run, scratch
+from common import Json, box, flagged_best, heading, ioh_objective, on_all_cores, row, run, scratch
 
 ACCURACIES = [1e-1, 1e-2, 1e-3, 1e-4, 1e-5]
 DIMENSIONS = [1, 1, 1, 2, 2, 2, 2, 3, 3, 2, 2, 2, 2, 3, 3, 5, 5, 10, 10, 20]
@@ -42,30 +43,45 @@ def explain_misses(name: str, optima: list[list[float]], reported: list[Json], o
             print(f"{name}, optimum {index}: {story}", file=sys.stderr)
 
 
-def trial(task: tuple[int, int, bool]) -> tuple[float, float, float]:
-    """The peak ratio, F1, and the evaluation that found the last optimum."""
-    number, seed, explains = task
-    identity = (1100 + number, 1, DIMENSIONS[number - 1])
-    problem = ioh.get_problem(*identity, ioh.ProblemClass.CEC2013)
+def identity(number: int) -> tuple[int, int, int]:
+    """What `ioh` calls the problem: its number there, its instance and its dimension."""
+    return 1100 + number, 1, DIMENSIONS[number - 1]
+
+
+def load(number: int) -> Any:
+    return ioh.get_problem(*identity(number), ioh.ProblemClass.CEC2013)
+
+
+def config(number: int, budget: int) -> Json:
+    bounds = load(number).bounds
     # `ioh` has other bounds for problem 5 than the competition.
-    lows, highs = ([-1.9, -1.1], [1.9, 1.1]) if number == 5 else (problem.bounds.lb, problem.bounds.ub)
-    config = {
-        "objective": ioh_objective("CEC2013", *identity),
+    lows, highs = ([-1.9, -1.1], [1.9, 1.1]) if number == 5 else (bounds.lb, bounds.ub)
+    return {
+        "objective": ioh_objective("CEC2013", *identity(number)),
         "goal": "maximize",
         "variables": box(lows, highs),
-        "seed": seed,
-        "stop": {"evaluations": BUDGETS[number - 1]},
+        "stop": {"evaluations": budget},
     }
-    with scratch() as out:
-        reported = [optimum for optimum in run(config, out)["optima"] if optimum["best"]]
-        if explains:
-            explain_misses(f"problem {number}, seed {seed}", [list(o.x) for o in problem.optima], reported, out)
+
+
+def score(number: int, reported: list[Json]) -> tuple[float, float, float]:
+    """The peak ratio, F1, and the evaluation that found the last optimum."""
+    problem = load(number)
     total, best = len(problem.optima), max(optimum.y for optimum in problem.optima)
     found = [global_optima(reported, best, accuracy, RADII[number - 1])[:total] for accuracy in ACCURACIES]
     ratio = mean(len(hits) / total for hits in found)
     f1 = mean(2 * len(hits) / (len(reported) + total) for hits in found)
     last = max(optimum["found_at"] for optimum in found[-1]) if len(found[-1]) == total else math.inf
     return ratio, f1, last
+
+
+def trial(task: tuple[int, int, bool]) -> tuple[float, float, float]:
+    number, seed, explains = task
+    with scratch() as out:
+        reported = flagged_best(run({**config(number, BUDGETS[number - 1]), "seed": seed}, out))
+        if explains:
+            explain_misses(f"problem {number}, seed {seed}", [list(o.x) for o in load(number).optima], reported, out)
+    return score(number, reported)
 
 
 def main() -> None:

@@ -16,7 +16,8 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 HERE = Path(__file__).resolve().parent
-CONFIGS = HERE.parents[1] / "configs"
+ROOT = HERE.parents[1]
+CONFIGS = ROOT / "configs"
 BINARY = os.environ.get("DEEPIGEN", "deepigen")
 
 
@@ -26,12 +27,16 @@ def scratch() -> Iterator[Path]:
         yield Path(folder)
 
 
-def run(config: Json, out: Path, *flags: str) -> Json:
+def run(config: Json, out: Path, *flags: str, binary: str = BINARY) -> Json:
     """Runs a config into the folder `out`, and returns the result."""
-    command = [BINARY, "run", "--config", "-", "--json", "--quiet", "--out", str(out), *flags]
+    command = [binary, "run", "--config", "-", "--json", "--quiet", "--out", str(out), *flags]
     done = subprocess.run(command, input=json.dumps(config), stdout=subprocess.PIPE, text=True, check=True)
     result: Json = json.loads(done.stdout)
     return result
+
+
+def flagged_best(result: Json) -> list[Json]:
+    return [optimum for optimum in result["optima"] if optimum["best"]]
 
 
 def box(lows: Iterable[float], highs: Iterable[float]) -> list[Json]:
@@ -39,9 +44,13 @@ def box(lows: Iterable[float], highs: Iterable[float]) -> list[Json]:
     return [{"name": f"b{i}", "min": float(low), "max": float(high)} for i, (low, high) in bounds]
 
 
-def ioh_objective(suite: str, problem: int, instance: int, dimension: int) -> Json:
-    words = [sys.executable, HERE / "ioh_worker.py", suite, problem, instance, dimension]
+def worker_objective(script: Path, *arguments: object) -> Json:
+    words = [sys.executable, script, *arguments]
     return {"program": {"command": [str(word) for word in words], "persistent": True}}
+
+
+def ioh_objective(suite: str, problem: int, instance: int, dimension: int) -> Json:
+    return worker_objective(HERE / "ioh_worker.py", suite, problem, instance, dimension)
 
 
 def on_all_cores(job: Callable[[T], R], items: Iterable[T]) -> Iterator[R]:

@@ -35,10 +35,10 @@ def classic(entry: Run) -> Run:
     return {**entry, "best": str(result["optima"][0]["value"])}
 
 
-def has_twins(entry: Run) -> bool:
+def has_twins(folder: Path) -> bool:
     """Whether one chromosome of the last generation expresses both of BUMPY's optima, within 3%."""
     sides: dict[str, set[bool]] = {}
-    with open(Path(entry["folder"], "expressions.csv")) as table:
+    with open(folder / "expressions.csv") as table:
         for line in table.readlines()[1:]:
             chromosome, _, value, first, second = line.split(",", 5)[:5]
             if float(value) >= 0.97 * OPTIMA["bumpy"]:
@@ -90,7 +90,8 @@ def main() -> None:
     for loss in ["pooled", "targets"]:
         for heads in ["8", "16"]:
             runs = [entry for entry in studies["bumpy", loss] if entry["model.heads"] == heads]
-            cells = [percent([e for e in runs if e["model.diffusion_rate"] == rate], has_twins) for rate in diffusions]
+            groups = [[entry for entry in runs if entry["model.diffusion_rate"] == rate] for rate in diffusions]
+            cells = [percent(group, lambda entry: has_twins(Path(entry["folder"]))) for group in groups]
             row(f"`{loss}`", heads, *cells)
 
 
