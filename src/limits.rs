@@ -15,10 +15,13 @@ pub const FORMULA_TERMS: usize = 6_000_000;
 pub const FORMULA_OPERATIONS: usize = 1_000_000;
 pub const VARIABLES: usize = 10_000;
 pub const CONSTRAINTS: usize = 2_000;
+pub const EQUATIONS: usize = 2_000;
 pub const DATA_BYTES: u64 = 256 << 20;
 pub const DATA_ROWS: usize = 10_000_000;
 /// The network, its optimizer and one generation.
 pub const MODEL_BYTES: f64 = 1.5e9;
+/// Optima that tie for best. Further ones are not listed.
+pub const TIES: usize = 50_000;
 pub const WORKERS: usize = 4_096;
 pub const BATCH: usize = 10_000;
 pub const SWEEP_RUNS: usize = 1_000_000;

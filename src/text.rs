@@ -60,7 +60,7 @@ pub fn exact(number: f64) -> String {
 
 /// `number` to `digits` significant digits, for people to read.
 pub fn rounded(number: f64, digits: usize) -> String {
-    let short: f64 = format!("{number:.*e}", digits - 1).parse().unwrap_or(number);
+    let short = finite(&format!("{number:.*e}", digits - 1)).unwrap_or(number);
     let plain = short == 0.0 || (1e-4..1e10).contains(&short.abs());
     if plain { (short + 0.0).to_string() } else { format!("{short:e}") }
 }

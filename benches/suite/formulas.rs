@@ -16,8 +16,7 @@ pub fn attempt(
 ) -> (bool, Outcome) {
     let mut job = trial::job((case.config)(seed), seed, changes, options);
     job.settings.stop.evaluations = Some(case.budget);
-    let (mut judge, mut objective) =
-        (Judge::new(&job, case.answer), job.scorer.in_process(1).unwrap());
+    let (mut judge, mut objective) = (Judge::new(&job, case.answer), job.in_process(1).unwrap());
     if as_program {
         objective = Box::new(AsProgram(objective));
     }

@@ -108,7 +108,7 @@ pub fn run_on(job: &Job, objective: &mut dyn Objective, observer: &mut dyn Obser
 }
 
 pub fn run(job: &Job, observer: &mut dyn Observer) -> Outcome {
-    run_on(job, &mut *job.scorer.in_process(1).unwrap(), observer)
+    run_on(job, &mut *job.in_process(1).unwrap(), observer)
 }
 
 /// Evaluations, with a gradient counting as two more.

@@ -3,7 +3,7 @@ use std::path::Path;
 use clap::Args;
 use deepigen::config::{Job, Scorer, json};
 use deepigen::problem::program::{Program, Workers};
-use deepigen::problem::{Call, Reply};
+use deepigen::problem::{Call, Detail, Reply};
 use deepigen::text::{bare, counted, exact, finite};
 use deepigen::{AtPath, Error, Result, refuse};
 use serde_json::Map;
@@ -39,7 +39,7 @@ fn assignments(written: &str) -> Vec<String> {
 impl Check {
     pub fn run(self) -> Result<u8> {
         let job = self.source.document()?.build()?;
-        super::run::warn_of_unsent(&job);
+        job.unsent_variable().inspect(|warning| note(&format!("warning: {warning}")));
         let (space, mut given) = (&job.problem.space, Map::new());
         for assignment in self.at.iter().flat_map(|written| assignments(written)) {
             let Some((name, value)) = assignment.split_once('=') else {
@@ -62,8 +62,8 @@ impl Check {
             .zip(space.values(&point))
             .map(|(n, v)| vec![n.clone(), bare(&v)])
             .collect();
-        let call = Call { number: 1, point, derivatives: false };
-        let reply = match (&job.scorer, job.scorer.in_process(1)) {
+        let call = Call { number: 1, point, detail: Detail::Value };
+        let reply = match (&job.scorer, job.in_process(1)) {
             (Scorer::Program(program), _) => {
                 let signals = Signals::catch()?;
                 let reply = call_once(&job, program, &call, &signals, &mut rows)?;
@@ -83,8 +83,13 @@ impl Check {
         for ((index, constraint), &c) in
             job.problem.constraints.iter().enumerate().zip(&outputs.constraints)
         {
-            let verdict =
-                if constraint.violation(c) == 0.0 && c.is_finite() { "holds" } else { "violated" };
+            let tolerance =
+                outputs.constraint_rounding.get(index).map_or(0.0, |&r| constraint.tolerance(r));
+            let verdict = if constraint.violation(c, tolerance) == 0.0 && c.is_finite() {
+                "holds"
+            } else {
+                "violated"
+            };
             rows.push(vec![
                 format!("constraint {}", index + 1),
                 format!("{} ({verdict})", shown(c)),

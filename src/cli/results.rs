@@ -12,7 +12,8 @@ const MOST_LESSER: usize = 5;
 const MOST_COLUMNS: usize = 8;
 const DIGITS: usize = 10;
 
-pub fn describe(result: &RunResult) -> String {
+/// `warnings` are those that have not been shown yet.
+pub fn describe(result: &RunResult, warnings: &[String]) -> String {
     let best = result.optima.iter().filter(|optimum| optimum.best).count();
     let lesser = result
         .optima
@@ -56,11 +57,14 @@ pub fn describe(result: &RunResult) -> String {
         summary += &format!(" ({} failed or undefined)", result.failed_evaluations);
     }
     summary += &format!(" in {} s", rounded(result.seconds, 2));
-    if result.best().is_some() {
+    if result.best().is_some() && best == 0 {
+        summary += ": no optimum";
+    } else if result.best().is_some() {
         summary += &format!(": {}, {best} best", counted(result.optima.len(), "optimum", "optima"));
+        summary += &result.evidence().map_or(String::new(), |evidence| format!("; {evidence}"));
     }
     summary += if shown.len() < result.optima.len() { "; optima.csv has them all." } else { "." };
-    parts.push(summary);
+    parts.push(warnings.iter().fold(summary, |text, warning| format!("{text}\n{warning}")));
     parts.join("\n\n")
 }
 

@@ -4,8 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use deepigen::Result;
-use deepigen::config::{Document, Job, Scorer};
-use deepigen::problem::program::Template;
+use deepigen::config::{Document, Job};
 use deepigen::record::{self, Folder, Watcher};
 use deepigen::search::{Progress, Stop};
 use deepigen::text::{counted, rounded};
@@ -20,6 +19,7 @@ use super::{DONE, NO_RESULT, results, terminal};
 #[command(after_help = r#"Examples:
   deepigen run --config bumpy.json --set stop.evaluations=5000
   deepigen run --minimize "(x^2+y-11)^2 + (x+y^2-7)^2" --var x=-6..6 --var y=-6..6
+  deepigen run --solve "x^2 + y^2 == 4" --solve "x*y == 1" --var x,y
   deepigen run --fit "y ~ a*exp(-b*t)" --data decay.csv --var a=0..100 --var b=0..5"#)]
 pub struct Run {
     #[command(flatten)]
@@ -90,20 +90,6 @@ impl Watcher for Display<'_> {
     }
 }
 
-/// Warns of a program that is never told a variable, which is rarely meant.
-pub fn warn_of_unsent(job: &Job) {
-    let space = &job.problem.space;
-    if let Scorer::Program(program) = &job.scorer
-        && let Some(&coordinate) = Template::new(program, space).unsent(space).first()
-        && !program.persistent
-    {
-        let name = &space.names()[coordinate];
-        terminal::note(&format!(
-            "warning: the command has neither {{{name}}} nor {{point_file}}, so it never gets {name}"
-        ));
-    }
-}
-
 impl Manner {
     pub fn execute(
         &self,
@@ -113,8 +99,7 @@ impl Manner {
         signals: &Signals,
     ) -> Result<u8> {
         let (settings, traits, axes) =
-            (&job.settings, job.scorer.traits(), job.problem.space.axes().len());
-        warn_of_unsent(job);
+            (&job.settings, job.traits(), job.problem.space.axes().len());
         let budget = settings.budget(traits, axes);
         if let Some(cap) = budget.filter(|_| settings.stop.evaluations.is_none() && !self.quiet) {
             terminal::note(&format!(
@@ -135,11 +120,11 @@ impl Manner {
             self.threads.map_or_else(super::cores, |threads| threads.get().min(4 * super::cores()));
         let ended = record::execute(job, &document.portable(), folder, threads, &display);
         display.bar.finish_and_clear();
-        let record::Ended { result, error } = ended?;
+        let record::Ended { result, warned, error } = ended?;
 
         match self.json {
             true => terminal::print(&serde_json::to_string_pretty(&result).unwrap_or_default())?,
-            false => terminal::print(&results::describe(&result))?,
+            false => terminal::print(&results::describe(&result, &result.warnings[warned..]))?,
         }
         error.map_or(Ok(()), Err)?;
         let path = folder.path().display();

@@ -31,13 +31,23 @@ pub struct Source {
         requires = "var"
     )]
     maximize: Option<String>,
+    /// An equation whose roots to find, such as "x^2 == 2". Repeat it for a system
+    #[arg(
+        long,
+        value_name = "EQUATION",
+        group = "problem",
+        allow_hyphen_values = true,
+        requires = "var"
+    )]
+    solve: Vec<String>,
     /// A model to fit to --data, such as "y ~ a*exp(-b*t)"
     #[arg(long, value_name = "MODEL", group = "problem", allow_hyphen_values = true, requires_all = ["data", "var"])]
     fit: Option<String>,
     /// The table for --fit
-    #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize"])]
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize", "solve"])]
     data: Option<PathBuf>,
-    /// A variable: x=0..1, n=1..9:2 in steps, k=1e-6..1:log, x[20]=0..10, c=1,2,5 or a=3
+    /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:2 in steps, k=1e-6..1:log,
+    /// x[20]=0..10, c=1,2,5 or a=3
     #[arg(long, value_name = "NAME=RANGE", conflicts_with = "config")]
     var: Vec<String>,
     /// A constraint, such as "x + y <= 5"
@@ -48,9 +58,14 @@ pub struct Source {
     set: Vec<String>,
 }
 
-fn variable(written: &str) -> Option<Value> {
+/// One or more names, which share what follows any `=`.
+fn variables(written: &str) -> Option<Vec<Value>> {
+    let (names, values) = written.split_once('=').unwrap_or((written, ".."));
+    names.split(',').map(|name| variable(name, values)).collect()
+}
+
+fn variable(name: &str, values: &str) -> Option<Value> {
     let number = deepigen::text::finite;
-    let (name, values) = written.split_once('=')?;
     let mut variable = match name.trim().strip_suffix(']').and_then(|name| name.split_once('[')) {
         Some((name, count)) => json!({"name": name, "count": json::parse_or_string(count)}),
         None => json!({"name": name.trim()}),
@@ -59,7 +74,13 @@ fn variable(written: &str) -> Option<Value> {
         values.split_once(':').map_or((values, None), |(range, manner)| (range, Some(manner)));
     match (range.split_once(".."), manner) {
         (Some((min, max)), _) => {
-            (variable["min"], variable["max"]) = (number(min)?.into(), number(max)?.into())
+            for (key, bound, infinity) in
+                [("min", min, f64::NEG_INFINITY), ("max", max, f64::INFINITY)]
+            {
+                if !bound.trim().is_empty() && bound.trim().parse() != Ok(infinity) {
+                    variable[key] = number(bound)?.into();
+                }
+            }
         }
         (None, None) => {
             variable["choices"] = range.split(',').map(number).collect::<Option<_>>()?
@@ -89,13 +110,17 @@ impl Source {
         let mut config = match (&self.fit, &self.maximize) {
             (Some(model), _) => json!({"objective": {"fit": {"data": data, "model": model}}}),
             (_, Some(formula)) => json!({"objective": {"formula": formula}, "goal": "maximize"}),
+            _ if !self.solve.is_empty() => json!({"objective": {"equations": self.solve}}),
             _ => json!({"objective": {"formula": self.minimize}}),
         };
-        let read = |written: &String| match variable(written) {
-            Some(variable) => Ok(variable),
-            None => refuse!("--var {written}: write NAME=MIN..MAX, then :STEP or :log if wanted"),
+        let read = |written: &String| match variables(written) {
+            Some(variables) => Ok(variables),
+            None => refuse!(
+                "--var {written}: write NAME, or NAME=MIN..MAX and then :STEP or :log if wanted"
+            ),
         };
-        config["variables"] = self.var.iter().map(read).collect::<Result<_>>()?;
+        config["variables"] =
+            self.var.iter().map(read).collect::<Result<Vec<_>>>()?.concat().into();
         if !self.constraint.is_empty() {
             config["constraints"] = json!(self.constraint);
         }

@@ -14,7 +14,8 @@ use serde_json::Value;
 
 pub use objective::{FitSource, Scorer};
 
-use crate::problem::Problem;
+use crate::problem::program::Template;
+use crate::problem::{Objective, Problem, Traits};
 use crate::search::Settings;
 use crate::{AtPath, Error, Result, limits, refuse, text};
 use schema::{Config, ObjectiveConfig};
@@ -34,6 +35,29 @@ pub struct Job {
     pub settings: Settings,
     /// Whether every evaluation is to be written down.
     pub journal: bool,
+}
+
+impl Job {
+    /// The objective, unless it is a program, which needs a folder.
+    pub fn in_process(&self, threads: usize) -> Option<Box<dyn Objective>> {
+        self.scorer.in_process(&self.problem, threads)
+    }
+
+    /// A warning if a program is never told one of the variables, which is rarely meant.
+    pub fn unsent_variable(&self) -> Option<String> {
+        let (Scorer::Program(program), space) = (&self.scorer, &self.problem.space) else {
+            return None;
+        };
+        let unsent = Template::new(program, space).unsent(space);
+        let name = &space.names()[*unsent.first().filter(|_| !program.persistent)?];
+        Some(format!(
+            "the command has neither {{{name}}} nor {{point_file}}, so it never gets {name}"
+        ))
+    }
+
+    pub fn traits(&self) -> Traits {
+        self.scorer.traits(&self.problem)
+    }
 }
 
 /// The JSON Schema of a config.
@@ -111,14 +135,20 @@ impl Document {
 
     pub fn build(&self) -> Result<Job> {
         let mut config: Config = json::typed(&self.value)?;
-        let ObjectiveConfig { builtin, formula, fit, program } = &mut config.objective;
-        if [builtin.is_some(), formula.is_some(), fit.is_some(), program.is_some()]
-            .into_iter()
-            .filter(|&given| given)
-            .count()
+        let ObjectiveConfig { builtin, formula, equations, fit, program } = &mut config.objective;
+        if [
+            builtin.is_some(),
+            formula.is_some(),
+            equations.is_some(),
+            fit.is_some(),
+            program.is_some(),
+        ]
+        .into_iter()
+        .filter(|&given| given)
+        .count()
             != 1
         {
-            refuse!("objective: give exactly one of builtin, formula, fit and program");
+            refuse!("objective: give exactly one of builtin, formula, equations, fit and program");
         }
         if let Some(fit) = fit {
             fit.data = self.folder.join(&fit.data);
@@ -134,10 +164,16 @@ impl Document {
             refuse!("dimensions: only a built-in has this; give a vector variable a count instead");
         }
         let for_program = config.objective.program.is_some();
-        let space = variables::space(config.variables.as_deref().unwrap_or_default(), for_program)?;
+        let space = variables::space(
+            config.variables.as_deref().unwrap_or_default(),
+            &config.start,
+            for_program,
+        )?;
         let (scorer, constraints) = objective::compile(&config, &space)?;
-        let problem = Problem { space, goal: config.goal.unwrap_or_default(), constraints };
-        let settings = settings::settings(&config, &problem, scorer.traits())?;
+        let (goal, seeks_roots) =
+            (config.goal.unwrap_or_default(), config.objective.equations.is_some());
+        let problem = Problem { space, goal, constraints, seeks_roots };
+        let settings = settings::settings(&config, &problem, scorer.traits(&problem))?;
         Ok(Job { problem, scorer, settings, journal: config.journal })
     }
 }

@@ -9,7 +9,7 @@ use super::schema::{Config, FitConfig};
 use crate::formula::{Compiler, Definition, Formula, Scope, Scratch, Tape, is_name};
 use crate::problem::fit::{Fit, FitObjective, data};
 use crate::problem::program::{Program, ReplyFormat};
-use crate::problem::{Constraint, FormulaObjective, Goal, Objective, Space, Traits};
+use crate::problem::{Constraint, FormulaObjective, Goal, Objective, Problem, Space, Traits};
 use crate::{Error, Result, limits, refuse, text};
 
 /// What scores points.
@@ -30,10 +30,15 @@ pub struct FitSource {
 }
 
 impl Scorer {
-    /// The objective, unless it is a program, which needs a folder.
-    pub fn in_process(&self, threads: usize) -> Option<Box<dyn Objective>> {
+    pub(super) fn in_process(
+        &self,
+        problem: &Problem,
+        threads: usize,
+    ) -> Option<Box<dyn Objective>> {
         match self {
-            Self::Formula(tape) => Some(Box::new(FormulaObjective::new(tape.clone(), threads))),
+            Self::Formula(tape) => {
+                Some(Box::new(FormulaObjective::new(tape.clone(), problem, threads)))
+            }
             Self::Fit(fit, _) => Some(Box::new(FitObjective::new(fit.clone(), threads))),
             Self::Program(_) => None,
         }
@@ -44,10 +49,12 @@ impl Scorer {
         if let Self::Fit(_, source) = self { Some(source.fingerprint) } else { None }
     }
 
-    pub fn traits(&self) -> Traits {
+    pub(super) fn traits(&self, problem: &Problem) -> Traits {
         match self {
             Self::Program(program) => program.traits(),
-            _ => self.in_process(1).map(|objective| objective.traits()).unwrap_or_default(),
+            _ => {
+                self.in_process(problem, 1).map(|objective| objective.traits()).unwrap_or_default()
+            }
         }
     }
 }
@@ -79,22 +86,27 @@ pub fn compile(config: &Config, space: &Space) -> Result<(Scorer, Vec<Constraint
         .as_ref()
         .map(|text| Formula::parse("objective.formula", text))
         .transpose()?;
-    let parse =
-        |(index, text): (usize, &String)| Formula::parse(&format!("constraints[{index}]"), text);
-    let formulas: Vec<Formula> =
-        config.constraints.iter().enumerate().map(parse).collect::<Result<_>>()?;
+    let parse_all = |key: &str, texts: &[String]| -> Result<Vec<Formula>> {
+        let parse =
+            |(index, text): (usize, &String)| Formula::parse(&format!("{key}[{index}]"), text);
+        texts.iter().enumerate().map(parse).collect()
+    };
+    let equations = config.objective.equations.as_deref();
+    let equations = equations.map(|texts| parse_all("objective.equations", texts)).transpose()?;
+    let formulas = parse_all("constraints", &config.constraints)?;
     let mut compiler = Compiler::new(&scope, space.names().len());
     if let Some(value) = &value {
         compiler.add_value(value)?;
     }
-    let mut constraints = Vec::new();
+    if let Some(equations) = &equations {
+        compiler.add_equations(equations)?;
+    }
+    let (mut constraints, tolerance) = (Vec::new(), config.equality_tolerance);
     for formula in &formulas {
-        let equality = |size| Constraint::Equality {
-            tolerance: config.equality_tolerance.unwrap_or(1e-9 * size),
+        let kind = |is_equality| {
+            if is_equality { Constraint::Equality { tolerance } } else { Constraint::Inequality }
         };
-        let sizes = compiler.add_constraint(formula)?;
-        constraints
-            .extend(sizes.into_iter().map(|size| size.map_or(Constraint::Inequality, equality)));
+        constraints.extend(compiler.add_constraint(formula)?.into_iter().map(kind));
     }
     let tape = Arc::new(compiler.finish());
     let scorer = match &config.objective.fit {
@@ -102,6 +114,12 @@ pub fn compile(config: &Config, space: &Space) -> Result<(Scorer, Vec<Constraint
             refuse!("goal: a fit minimizes its sum of squares")
         }
         Some(settings) => fit(settings, scope, tape)?,
+        None if equations.is_some() && config.goal == Some(Goal::Maximize) => {
+            refuse!("goal: equations are solved, not maximized")
+        }
+        None if equations.is_some() && tape.squares(1.0) == 0 => {
+            refuse!("objective.equations: give from 1 to {} equations", limits::EQUATIONS)
+        }
         None => Scorer::Formula(tape),
     };
     Ok((scorer, constraints))

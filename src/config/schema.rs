@@ -33,7 +33,7 @@ pub struct Config {
     /// Formulas with `<=`, `>=` or `==`.
     #[serde(default)]
     pub constraints: Vec<String>,
-    /// How far the sides of `==` may differ. The default is 1e-9, times a constant side above 1.
+    /// How far the sides of `==` may differ. The default is about 1e-12 of their terms.
     pub equality_tolerance: Option<f64>,
     /// Named numbers, vectors, matrices, formulas, and functions such as `"f(t)"`.
     #[serde(default)]
@@ -73,6 +73,8 @@ pub struct ObjectiveConfig {
     /// The name of a bundled formula, such as `bumpy`.
     pub builtin: Option<String>,
     pub formula: Option<String>,
+    /// Formulas with `==`. Their roots are the optima flagged best.
+    pub equations: Option<Vec<String>>,
     pub fit: Option<FitConfig>,
     pub program: Option<Program>,
 }
@@ -93,9 +95,9 @@ pub struct FitConfig {
     pub decimal: Option<DecimalMark>,
 }
 
-/// Either `min` and `max`, or `choices`.
+/// A range, of which `min` and `max` may each be left out, or `choices`.
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with name, min and max")]
+#[serde(deny_unknown_fields, expecting = "an object with a name, and perhaps min and max")]
 pub struct VariableConfig {
     pub name: String,
     pub min: Option<f64>,

@@ -51,7 +51,7 @@ fn region(start: &StartConfig, space: &Space) -> Result<Option<Vec<(f64, f64)>>>
                     "start.region.{name}: {from}..{to} must run upward within the bounds {min}..{max}"
                 );
             }
-            let share = |value| domain.position(value) - domain.span().0;
+            let share = |value| domain.position(value) - domain.start();
             shares[coordinate] = (share(from), share(to));
         }
     }

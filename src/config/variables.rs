@@ -3,13 +3,13 @@
 use rustc_hash::FxHashSet;
 use serde_json::Value;
 
-use super::schema::{Scale, VariableConfig};
+use super::schema::{Scale, StartConfig, VariableConfig};
 use crate::formula::is_name;
 use crate::problem::{Domain, Grid, Range, Space, Variable};
 use crate::{Error, Result, limits, refuse, text};
 
 /// A program's variables may have any names, and text among their choices.
-pub fn space(configs: &[VariableConfig], for_program: bool) -> Result<Space> {
+pub fn space(configs: &[VariableConfig], start: &StartConfig, for_program: bool) -> Result<Space> {
     if configs.is_empty() {
         refuse!(
             "variables: give at least one, such as {{\"name\": \"x\", \"min\": 0, \"max\": 1}}"
@@ -22,7 +22,9 @@ pub fn space(configs: &[VariableConfig], for_program: bool) -> Result<Space> {
     }
     let variable = |(index, config): (usize, &VariableConfig)| {
         let named = |cause| Error::Input(format!("variables[{index}] ({}): {cause}", config.name));
-        let domain = check_name(config, for_program).and_then(|()| domain(config, for_program));
+        let first = start.region.get(&config.name).copied();
+        let domain =
+            check_name(config, for_program).and_then(|()| domain(config, first, for_program));
         Ok(Variable {
             name: config.name.clone(),
             count: config.count,
@@ -53,16 +55,20 @@ fn check_name(
     }
 }
 
-fn domain(config: &VariableConfig, for_program: bool) -> Result<Domain, String> {
+/// `first` is its `start.region`, which says where to begin if a bound is missing.
+fn domain(
+    config: &VariableConfig,
+    first: Option<[f64; 2]>,
+    for_program: bool,
+) -> Result<Domain, String> {
     let VariableConfig { min, max, scale, step, .. } = *config;
-    match (&config.choices, min.zip(max)) {
-        (Some(_), _) if min.or(max).or(step).is_some() || scale.is_some() => {
+    match &config.choices {
+        Some(_) if min.or(max).or(step).is_some() || scale.is_some() => {
             Err("choices cannot go with min, max, step or scale".into())
         }
-        (Some(listed), _) => choices(listed, for_program),
-        (None, None) => Err("give both min and max, or choices".into()),
-        (None, Some((min, max))) => {
-            let range = Range::new(min, max, scale == Some(Scale::Log))?;
+        Some(listed) => choices(listed, for_program),
+        None => {
+            let range = Range::with_bounds(min, max, scale == Some(Scale::Log), first)?;
             match step {
                 Some(step) => Grid::new(&range, step).map(Domain::Grid),
                 None => Ok(Domain::Range(range)),

@@ -1,8 +1,11 @@
 //! Runs a tape forward for values and backward for gradients, on several points at once.
 
+use std::ops::Range;
+
 use multiversion::multiversion;
 
 use super::operation::{choose, lanes};
+use super::rounding;
 use super::tape::{Op, Output, Tape};
 
 /// Points evaluated side by side in a full block.
@@ -47,10 +50,50 @@ impl<const L: usize> Block<'_, L> {
 
     /// The derivatives of an output by each input, after [`Self::run`].
     pub fn gradient(&mut self, output: usize) -> &[[f64; L]] {
+        self.gradient_of(&self.tape.outputs[output])
+    }
+
+    fn gradient_of(&mut self, output: &Output) -> &[[f64; L]] {
         let adjoints = slots(self.adjoints, self.values.len());
-        backward(self.tape, &self.tape.outputs[output], self.values, adjoints);
+        backward(self.tape, output, self.values, adjoints);
         &adjoints[1..=self.tape.inputs]
     }
+
+    /// A bound on the rounding error of an output at exactly these inputs, after [`Self::run`].
+    pub fn rounding(&mut self, output: usize) -> [f64; L] {
+        let output = &self.tape.outputs[output];
+        self.errors(&output.runs, 0.0)[output.slot as usize]
+    }
+
+    fn errors(&mut self, runs: &[Range<u32>], input_error: f64) -> &[[f64; L]] {
+        let errors = slots(self.adjoints, self.values.len());
+        rounding::propagate(self.tape, runs, input_error, self.values, errors);
+        errors
+    }
+}
+
+/// What to compute besides the outputs' values and the constraints' rounding.
+#[derive(Clone, Copy, Default)]
+pub struct Extras {
+    pub gradients: bool,
+    /// That of the first output.
+    pub rounding: bool,
+    /// Those of a sum of squares, with their rounding; and their gradients.
+    pub residuals: bool,
+    pub jacobian: bool,
+}
+
+/// A tape's results at one point. The rounding of constraints, and of residuals and their sum,
+/// allows for that of the inputs, which may stand for decimals or for a root between two floating-point numbers.
+#[derive(Default)]
+pub struct Evaluation {
+    /// Every output's value, then any gradients, output by output.
+    pub numbers: Vec<f64>,
+    pub rounding: f64,
+    pub constraint_rounding: Vec<f64>,
+    pub residuals: Vec<f64>,
+    pub residual_rounding: Vec<f64>,
+    pub jacobian: Vec<f64>,
 }
 
 impl Tape {
@@ -67,14 +110,24 @@ impl Tape {
         gradients: bool,
         scratch: &mut Scratch,
     ) -> Vec<Vec<f64>> {
+        let extras = Extras { gradients, ..Extras::default() };
+        self.evaluate_with(points, extras, scratch).into_iter().map(|row| row.numbers).collect()
+    }
+
+    pub fn evaluate_with(
+        &self,
+        points: &[&[f64]],
+        extras: Extras,
+        scratch: &mut Scratch,
+    ) -> Vec<Evaluation> {
         // A long tape at full width would fall out of the cache.
         let width = if self.slots() > 100_000 { 4 } else { LANES };
-        let mut rows = Vec::with_capacity(points.len());
-        for chunk in points.chunks(width) {
+        let mut rows: Vec<_> = points.iter().map(|_| Evaluation::default()).collect();
+        for (chunk, rows) in points.chunks(width).zip(rows.chunks_mut(width)) {
             match chunk.len() {
-                1 => self.evaluate_block::<1>(chunk, gradients, scratch, &mut rows),
-                2..=4 => self.evaluate_block::<4>(chunk, gradients, scratch, &mut rows),
-                _ => self.evaluate_block::<LANES>(chunk, gradients, scratch, &mut rows),
+                1 => self.evaluate_block::<1>(chunk, extras, scratch, rows),
+                2..=4 => self.evaluate_block::<4>(chunk, extras, scratch, rows),
+                _ => self.evaluate_block::<LANES>(chunk, extras, scratch, rows),
             }
         }
         rows
@@ -83,9 +136,9 @@ impl Tape {
     fn evaluate_block<const L: usize>(
         &self,
         points: &[&[f64]],
-        gradients: bool,
+        extras: Extras,
         scratch: &mut Scratch,
-        rows: &mut Vec<Vec<f64>>,
+        rows: &mut [Evaluation],
     ) {
         let mut block = self.block::<L>(scratch);
         for lane in 0..L {
@@ -93,19 +146,48 @@ impl Tape {
             block.inputs().iter_mut().zip(point).for_each(|(input, &x)| input[lane] = x);
         }
         block.run();
-        let first = rows.len();
-        let width = self.outputs() * if gradients { 1 + self.inputs } else { 1 };
-        rows.extend((0..points.len()).map(|lane| {
-            let mut row = Vec::with_capacity(width);
-            row.extend(self.outputs.iter().map(|output| block.values[output.slot as usize][lane]));
-            row
-        }));
-        for output in (0..self.outputs()).filter(|_| gradients) {
-            let gradient = block.gradient(output);
-            for (lane, row) in rows[first..].iter_mut().enumerate() {
-                row.extend(gradient.iter().map(|slope| slope[lane]));
-            }
+        let width = self.outputs() * if extras.gradients { 1 + self.inputs } else { 1 };
+        rows.iter_mut().for_each(|row| row.numbers.reserve_exact(width));
+        deal(rows, |row| &mut row.numbers, picked(block.values, &self.outputs));
+        for output in self.outputs.iter().filter(|_| extras.gradients) {
+            deal(rows, |row| &mut row.numbers, block.gradient_of(output).iter());
         }
+        if let constraints @ [_, ..] = &self.outputs[self.first_constraint..] {
+            let errors = block.errors(&self.constraint_runs, f64::EPSILON);
+            deal(rows, |row| &mut row.constraint_rounding, picked(errors, constraints));
+        }
+        if extras.rounding && !extras.residuals {
+            rows.iter_mut().zip(block.rounding(0)).for_each(|(row, error)| row.rounding = error);
+        }
+        if extras.residuals {
+            deal(rows, |row| &mut row.residuals, picked(block.values, &self.residuals));
+            let errors = block.errors(&self.outputs[0].runs, f64::EPSILON);
+            let value_errors = errors[self.outputs[0].slot as usize];
+            rows.iter_mut().zip(value_errors).for_each(|(row, error)| row.rounding = error);
+            deal(rows, |row| &mut row.residual_rounding, picked(errors, &self.residuals));
+        }
+        for residual in self.residuals.iter().filter(|_| extras.jacobian) {
+            deal(rows, |row| &mut row.jacobian, block.gradient_of(residual).iter());
+        }
+    }
+}
+
+fn picked<'a, const L: usize>(
+    slots: &'a [[f64; L]],
+    outputs: &'a [Output],
+) -> impl Iterator<Item = &'a [f64; L]> + Clone {
+    outputs.iter().map(|output| &slots[output.slot as usize])
+}
+
+/// Appends each lane of `numbers` to one part of its row.
+#[inline(always)]
+fn deal<'a, const L: usize>(
+    rows: &mut [Evaluation],
+    part: impl Fn(&mut Evaluation) -> &mut Vec<f64>,
+    numbers: impl Iterator<Item = &'a [f64; L]> + Clone,
+) {
+    for (lane, row) in rows.iter_mut().enumerate() {
+        part(row).extend(numbers.clone().map(|lanes| lanes[lane]));
     }
 }
 

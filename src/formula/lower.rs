@@ -80,6 +80,7 @@ pub struct Compiler<'a> {
     scope: &'a Scope,
     builder: Builder,
     outputs: Vec<Term>,
+    first_constraint: Option<usize>,
     /// Indices and parameters. Those below `frame` belong to a caller.
     locals: Vec<(&'a str, Term)>,
     frame: usize,
@@ -97,6 +98,7 @@ impl<'a> Compiler<'a> {
             scope,
             builder: Builder::new(inputs),
             outputs: Vec::new(),
+            first_constraint: None,
             locals: Vec::new(),
             frame: 0,
             expanding: Vec::new(),
@@ -113,28 +115,56 @@ impl<'a> Compiler<'a> {
         Ok(())
     }
 
-    /// Adds an output per comparison, feasible at or below zero. Returns for each equality the
-    /// size of its constant side, or 1 if that is smaller.
-    pub fn add_constraint(&mut self, formula: &'a Formula) -> Result<Vec<Option<f64>>> {
+    /// Adds the sum of the squared differences between the sides of each `==`.
+    pub fn add_equations(&mut self, formulas: &'a [Formula]) -> Result<()> {
+        let mut squares = Vec::new();
+        for formula in formulas {
+            let usage = "an equation has `==` between its sides, as in `x^2 == 2`";
+            for (residual, _) in self.comparisons(formula, &[Operator::Equal], usage)? {
+                if residual.as_constant().is_some() {
+                    let message = "this equation has no variable";
+                    return Err(formula.source.error(&formula.tree.span, message));
+                }
+                squares.push(self.builder.binary(Binary::Multiply, residual, residual));
+            }
+        }
+        self.outputs.push(self.builder.sum(&squares));
+        Ok(())
+    }
+
+    /// Adds an output per comparison, feasible at or below zero, and says which are equalities.
+    /// Constraints come after all other outputs.
+    pub fn add_constraint(&mut self, formula: &'a Formula) -> Result<Vec<bool>> {
+        let allowed = [Operator::AtMost, Operator::AtLeast, Operator::Equal];
+        let found =
+            self.comparisons(formula, &allowed, "a constraint compares with `<=`, `>=` or `==`")?;
+        self.first_constraint.get_or_insert(self.outputs.len());
+        self.outputs.extend(found.iter().map(|(excess, _)| *excess));
+        Ok(found.into_iter().map(|(_, operator)| operator == Operator::Equal).collect())
+    }
+
+    /// For each comparison in a chain: the side that should be less, minus the other.
+    fn comparisons(
+        &mut self,
+        formula: &'a Formula,
+        allowed: &[Operator],
+        usage: &str,
+    ) -> Result<Vec<(Term, Operator)>> {
         let (source, tree) = (&formula.source, &formula.tree);
-        let wrong = || source.error(&tree.span, "a constraint compares with `<=`, `>=` or `==`");
+        let wrong = || source.error(&tree.span, usage);
         let Kind::Chain(Level::Relation, first, rest) = &tree.kind else { return Err(wrong()) };
-        let mut left = self.lower(source, first)?;
-        let mut equalities = Vec::new();
+        let (mut left, mut found) = (self.lower(source, first)?, Vec::new());
         for (operator, side) in rest {
             let right = self.lower(source, side)?;
             let excess = match operator {
-                Operator::AtMost | Operator::Equal => [left, right.negated()],
+                _ if !allowed.contains(operator) => return Err(wrong()),
                 Operator::AtLeast => [right, left.negated()],
-                _ => return Err(wrong()),
+                _ => [left, right.negated()],
             };
-            self.outputs.push(self.builder.sum(&excess));
-            let constants = excess.iter().filter_map(|side| side.as_constant());
-            let size = constants.fold(1.0, |size, constant| constant.abs().max(size));
-            equalities.push((*operator == Operator::Equal).then_some(size));
+            found.push((self.builder.sum(&excess), *operator));
             left = right;
         }
-        Ok(equalities)
+        Ok(found)
     }
 
     /// Adds three outputs for `observed ~ fitted`: the residual, and each side.
@@ -152,7 +182,7 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn finish(self) -> Tape {
-        self.builder.finish(&self.outputs)
+        self.builder.finish(&self.outputs, self.first_constraint.unwrap_or(self.outputs.len()))
     }
 
     fn lower(&mut self, source: &'a Source, expr: &'a Expr) -> Result<Term> {

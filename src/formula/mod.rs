@@ -4,7 +4,9 @@ mod evaluate;
 mod kernels;
 mod lower;
 mod operation;
+mod rounding;
 mod special;
+mod squares;
 mod syntax;
 mod tape;
 mod voigt;
@@ -13,7 +15,7 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-pub use evaluate::{LANES, Scratch};
+pub use evaluate::{Evaluation, Extras, LANES, Scratch};
 pub use lower::{Compiler, Definition, Scope};
 pub use syntax::is_name;
 pub use tape::Tape;

@@ -5,6 +5,8 @@ use std::sync::Arc;
 use rustc_hash::FxHashMap;
 
 use super::operation::{Binary, Unary};
+use super::squares;
+use crate::limits;
 
 /// Where a value is kept: the constant 1, then the inputs, then one slot per operation.
 pub type Slot = u32;
@@ -70,14 +72,23 @@ pub struct Tape {
     pub(super) inputs: usize,
     pub(super) ops: Vec<Op>,
     pub(super) outputs: Vec<Output>,
+    /// The first of the outputs that are constraints, and the operations that those depend on.
+    pub(super) first_constraint: usize,
+    pub(super) constraint_runs: Runs,
+    /// If the first output is a sum of squares: what is squared, and the sign of the weights.
+    pub(super) residuals: Vec<Output>,
+    squares_sign: f64,
     work: usize,
 }
+
+/// Stretches of operations, last first.
+type Runs = Vec<std::ops::Range<u32>>;
 
 #[derive(Debug)]
 pub(super) struct Output {
     pub slot: Slot,
-    /// Runs of the operations that it depends on, last first: a gradient visits only these.
-    pub runs: Vec<std::ops::Range<u32>>,
+    /// The operations that it depends on: a gradient visits only these.
+    pub runs: Runs,
 }
 
 impl Tape {
@@ -87,6 +98,12 @@ impl Tape {
 
     pub fn outputs(&self) -> usize {
         self.outputs.len()
+    }
+
+    /// How many squares the first output is the sum of, if it is one and `sign` times it is least
+    /// where they all vanish. Otherwise 0.
+    pub fn squares(&self, sign: f64) -> usize {
+        if sign == self.squares_sign { self.residuals.len() } else { 0 }
     }
 
     /// Roughly the arithmetic operations in one evaluation.
@@ -183,23 +200,42 @@ impl Builder {
         self.push(Op::Choose(slots))
     }
 
-    pub fn finish(mut self, outputs: &[Term]) -> Tape {
+    /// The outputs from `first_constraint` on are constraints.
+    pub fn finish(mut self, outputs: &[Term], first_constraint: usize) -> Tape {
         let slots: Vec<Slot> = outputs.iter().map(|&output| self.slot(output)).collect();
-        let outputs = slots.into_iter().map(|slot| self.dependencies(slot)).collect();
+        let output = |&slot: &Slot| Output { slot, runs: self.dependencies(&[slot]) };
+        let squares = slots[..first_constraint]
+            .first()
+            .and_then(|&value| squares::find(&self.ops, self.inputs + 1, value));
+        let (residuals, squares_sign) = squares
+            .filter(|(residuals, _)| residuals.len() <= limits::EQUATIONS)
+            .unwrap_or_default();
+        let (outputs, residuals) =
+            (slots.iter().map(output).collect(), residuals.iter().map(output).collect());
+        let constraint_runs = self.dependencies(&slots[first_constraint..]);
         let cost = |op: &Op| match op {
             Op::Sum(terms) => terms.len(),
             Op::Binary(Binary::Multiply, ..) => 1,
             _ => 8,
         };
         let work = self.ops.iter().map(cost).sum();
-        Tape { inputs: self.inputs, ops: self.ops, outputs, work }
+        Tape {
+            inputs: self.inputs,
+            ops: self.ops,
+            outputs,
+            first_constraint,
+            constraint_runs,
+            residuals,
+            squares_sign,
+            work,
+        }
     }
 
-    fn dependencies(&self, slot: Slot) -> Output {
+    fn dependencies(&self, slots: &[Slot]) -> Runs {
         let first = self.inputs + 1;
-        let mut needed = vec![false; slot as usize + 1];
-        needed[slot as usize] = true;
-        let mut runs: Vec<std::ops::Range<u32>> = Vec::new();
+        let mut needed = vec![false; slots.iter().max().map_or(0, |&last| last as usize + 1)];
+        slots.iter().for_each(|&slot| needed[slot as usize] = true);
+        let mut runs = Runs::new();
         for at in (first..needed.len()).rev() {
             if needed[at] {
                 let index = (at - first) as u32;
@@ -210,6 +246,6 @@ impl Builder {
                 }
             }
         }
-        Output { slot, runs }
+        runs
     }
 }

@@ -1,7 +1,8 @@
 //! The values that one variable may take, and how the search addresses them.
 //!
 //! The search works in positions: each range has width 1. A linear range is scaled but not
-//! shifted, so that a position keeps the digits of its value, even 1e-3 within ±1e9.
+//! shifted, so that a position keeps the digits of its value, even 1e-3 within ±1e9. A range with
+//! a missing bound runs to a far horizon, and it is the part searched first that has width 1.
 
 use serde_json::Value;
 
@@ -23,10 +24,20 @@ pub struct Range {
     pub min: f64,
     pub max: f64,
     pub log: bool,
+    /// Whether `min`, and whether `max`, is the horizon and not the user's.
+    open: [bool; 2],
     width: f64,
     low: f64,
     high: f64,
+    /// The position at which the part searched first begins.
+    start: f64,
 }
+
+/// Stands in for infinity: beyond any physical quantity, while its cube is still finite.
+const HORIZON: f64 = 1e100;
+/// The width of the part of an open range that is searched first, or on a log scale of its
+/// logarithm. Most quantities are given in units that make them neither tiny nor huge.
+const FIRST_WIDTH: f64 = 16.0;
 
 /// Keeps the compiler from computing a logarithm for every linear range, just in case.
 #[cold]
@@ -48,7 +59,42 @@ impl Range {
         if !width.is_finite() {
             return Err("the range from min to max is too wide to compute with".into());
         }
-        Ok(Self { min, max, log, width, low: from / width, high: to / width })
+        let (low, high) = (from / width, to / width);
+        Ok(Self { min, max, log, open: [false; 2], width, low, high, start: low })
+    }
+
+    /// A range that may lack either bound. If so, `first` is the part to search first, if known.
+    pub fn with_bounds(
+        min: Option<f64>,
+        max: Option<f64>,
+        log: bool,
+        first: Option<[f64; 2]>,
+    ) -> Result<Self, String> {
+        if let Some((min, max)) = min.zip(max) {
+            return Self::new(min, max, log);
+        }
+        if min.or(max).is_some_and(|bound| bound.abs() >= HORIZON) {
+            return Err(format!("a bound past {HORIZON:e} needs the other bound too"));
+        }
+        let lowest = if log { HORIZON.recip() } else { -HORIZON };
+        let whole = Self::new(min.unwrap_or(lowest), max.unwrap_or(HORIZON), log)?;
+        let scaled = |value: f64| if log { value.ln() } else { value };
+        let width =
+            min.or(max).filter(|_| !log).map_or(0.0, |bound| 2.0 * bound.abs()).max(FIRST_WIDTH);
+        let (from, width) =
+            match (first.filter(|[from, to]| whole.min <= *from && from < to), min, max) {
+                (Some([from, to]), ..) => (scaled(from), scaled(to) - scaled(from)),
+                (_, Some(min), _) => (scaled(min), width),
+                (_, _, Some(max)) => (scaled(max) - width, width),
+                _ => (-width / 2.0, width),
+            };
+        Ok(Self { open: [min.is_none(), max.is_none()], ..whole }.searched_from(from, width))
+    }
+
+    /// The same range, of which so wide a part from there on is searched first.
+    fn searched_from(self, from: f64, width: f64) -> Self {
+        let rescaled = Self { width, start: from / width, ..self };
+        Self { low: rescaled.position(self.min), high: rescaled.position(self.max), ..rescaled }
     }
 
     fn value(&self, position: f64) -> f64 {
@@ -81,9 +127,18 @@ pub struct Grid {
 impl Grid {
     pub fn new(range: &Range, step: f64) -> Result<Self, String> {
         const EXACT: f64 = (1u64 << 52) as f64;
-        let Range { min, max, log, .. } = *range;
+        /// How many steps away the horizon of an open side lies, so that decimals stay exact.
+        const HORIZON_STEPS: f64 = 1e12;
+        let Range { mut min, mut max, log, open, .. } = *range;
         if step <= 0.0 {
             return Err(format!("step must be above 0, not {step}"));
+        }
+        if open[0] {
+            let anchor = if open[1] { 0.0 } else { max };
+            min = if log { step } else { anchor - HORIZON_STEPS * step };
+        }
+        if open[1] {
+            max = min.max(0.0) + HORIZON_STEPS * step;
         }
         if min.abs().max(max.abs()) / step > EXACT / 4.0 {
             return Err(format!("step {step:?} is too fine to tell its values apart"));
@@ -99,6 +154,12 @@ impl Grid {
         grid.levels = last + u64::from(grid.value(last) <= max);
         let below = if log { (min - step / 2.0).max(min / 2.0) } else { min - step / 2.0 };
         grid.range = Range::new(below, grid.value(grid.levels - 1) + step / 2.0, log)?;
+        if open != [false; 2] {
+            let width = if log { range.width } else { range.width.max(FIRST_WIDTH * step) };
+            let from = (range.start * range.width).max(grid.range.low * grid.range.width);
+            let from = from.min(grid.range.high * grid.range.width - width);
+            grid.range = Range { open, ..grid.range }.searched_from(from, width);
+        }
         Ok(grid)
     }
 
@@ -141,6 +202,21 @@ impl Domain {
     /// The lowest and highest position.
     pub fn span(&self) -> (f64, f64) {
         self.range().map_or((0.0, 1.0), |range| (range.low, range.high))
+    }
+
+    /// The position at which the part of width 1 that is searched first begins.
+    pub fn start(&self) -> f64 {
+        self.range().map_or(0.0, |range| range.start)
+    }
+
+    /// Whether the lower and the upper bound are missing.
+    pub fn open_sides(&self) -> [bool; 2] {
+        self.range().map_or([false; 2], |range| range.open)
+    }
+
+    /// The value at `position`, not rounded to a step.
+    pub fn relaxed_value(&self, position: f64) -> f64 {
+        self.range().map_or_else(|| self.value(position), |range| range.value(position))
     }
 
     /// The lowest and highest value.

@@ -5,14 +5,18 @@ use std::sync::{Arc, OnceLock};
 
 use rayon::prelude::*;
 
-use super::{Call, Derivatives, Objective, Outputs, Reply, Traits};
+use super::{
+    Call, Derivatives, Detail, Goal, Objective, Outputs, Problem, Reply, Residuals, Traits,
+};
 use crate::Result;
-use crate::formula::{LANES, Scratch, Tape};
+use crate::formula::{Evaluation, Extras, LANES, Scratch, Tape};
 
 /// Operations that repay the waking of other threads.
 const SHARED_WORK: usize = 1_000_000;
 /// Operations between two looks at the clock and at Ctrl-C.
 pub(super) const UNINTERRUPTED_WORK: usize = 200_000_000;
+/// Writing out a slope, and converting it for the search, takes as long as so many operations.
+const WORK_PER_SLOPE: usize = 16;
 
 /// Threads that start when there is first enough work for them.
 pub(super) struct Cores {
@@ -46,12 +50,78 @@ impl Cores {
 pub struct FormulaObjective {
     tape: Arc<Tape>,
     cores: Cores,
+    derivatives: Derivatives,
+    seeks_roots: bool,
+    /// On a lattice any point may tie with the best, and only its rounding error can tell.
+    is_lattice: bool,
+    goal: Goal,
+    /// The coordinates that lack a bound.
+    open: Vec<usize>,
 }
 
 impl FormulaObjective {
     /// The tape's first output is the value, and the rest are constraints.
-    pub fn new(tape: Arc<Tape>, threads: usize) -> Self {
-        Self { tape, cores: Cores::new(threads) }
+    pub fn new(tape: Arc<Tape>, problem: &Problem, threads: usize) -> Self {
+        /// Past so many residuals × inputs², factorizing the Jacobian takes longer than it saves.
+        const MOST_FACTORIZATION_WORK: usize = 30_000_000;
+        let work = tape.squares(problem.goal.orient(1.0)) * tape.inputs().pow(2);
+        let derivatives = match work {
+            1..=MOST_FACTORIZATION_WORK => Derivatives::Residuals,
+            _ => Derivatives::Gradients,
+        };
+        Self {
+            tape,
+            cores: Cores::new(threads),
+            derivatives,
+            seeks_roots: problem.seeks_roots,
+            is_lattice: problem.space.size().is_some(),
+            goal: problem.goal,
+            open: (0..problem.space.names().len())
+                .filter(|&at| problem.space.domain(at).open_sides() != [false; 2])
+                .collect(),
+        }
+    }
+
+    fn extras(&self, detail: Detail) -> Extras {
+        let jacobian = detail == Detail::Residuals;
+        let rounding = jacobian || detail == Detail::Rounding || self.is_lattice;
+        Extras {
+            gradients: detail != Detail::Value,
+            rounding,
+            residuals: jacobian || self.seeks_roots,
+            jacobian,
+        }
+    }
+
+    /// Far out along an open range, terms may cancel and leave only their rounding, which would pass
+    /// for the best value by far.
+    fn is_rounding_alone(&self, point: &[f64], value: f64) -> bool {
+        const FAR: f64 = 1e3;
+        let extras = Extras { gradients: false, ..self.extras(Detail::Rounding) };
+        let rounding = |point: &&[f64], scratch: &mut Scratch| {
+            self.tape.evaluate_with(&[point], extras, scratch)[0].rounding
+        };
+        self.goal.orient(value) < -1.0
+            && self.open.iter().any(|&at| point[at].abs() > FAR)
+            && self.cores.map(&[point], 0, rounding)[0] > value.abs()
+    }
+
+    fn reply(&self, row: Evaluation, extras: Extras) -> Reply {
+        let mut outputs = Outputs::from_numbers(row.numbers, self.tape.outputs() - 1);
+        outputs.constraint_rounding = row.constraint_rounding;
+        outputs.value_rounding = extras.rounding.then_some(row.rounding);
+        let residuals = Residuals {
+            values: row.residuals,
+            rounding: row.residual_rounding,
+            jacobian: row.jacobian,
+        };
+        if self.seeks_roots && outputs.value.is_finite() {
+            // Equations have the value 0 at their roots and nowhere else, whatever their units.
+            let is_root = residuals.vanish();
+            outputs.value = if is_root { 0.0 } else { outputs.value.max(f64::MIN_POSITIVE) };
+        }
+        outputs.residuals = extras.jacobian.then(|| residuals.into());
+        Reply::Scored(outputs)
     }
 }
 
@@ -59,21 +129,37 @@ impl Objective for FormulaObjective {
     fn traits(&self) -> Traits {
         // Refining several basins together fills the lanes and cores of a heavy formula.
         let batch = if self.tape.work() > 50_000 { 2 * LANES } else { 1 };
-        Traits { derivatives: Derivatives::Gradients, batch, ..Traits::default() }
+        Traits { derivatives: self.derivatives, relaxable: true, batch, ..Traits::default() }
     }
 
     fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
         let work = self.tape.work() + 1;
-        let calls = &calls[..calls.len().min((UNINTERRUPTED_WORK / work).max(8 * LANES))];
+        let mut left = UNINTERRUPTED_WORK;
+        let fits = |call: &&Call| {
+            let slopes = if call.detail == Detail::Value {
+                0
+            } else {
+                self.tape.outputs() * self.tape.inputs()
+            };
+            let spent = left.saturating_sub(work + WORK_PER_SLOPE * slopes);
+            std::mem::replace(&mut left, spent) > 0
+        };
+        let calls = &calls[..calls.iter().take_while(fits).count()];
         let blocks: Vec<&[Call]> = calls
-            .chunk_by(|a, b| a.derivatives == b.derivatives)
+            .chunk_by(|a, b| a.detail == b.detail)
             .flat_map(|alike| alike.chunks(LANES))
             .collect();
         let replies = self.cores.map(&blocks, work * calls.len(), |block, scratch| {
             let points: Vec<&[f64]> = block.iter().map(|call| call.point.as_slice()).collect();
-            self.tape.evaluate(&points, block[0].derivatives, scratch)
+            self.tape.evaluate_with(&points, self.extras(block[0].detail), scratch)
         });
-        let outputs = |row| Outputs::from_numbers(row, self.tape.outputs() - 1);
-        Ok(replies.into_iter().flatten().map(outputs).map(Reply::Scored).collect())
+        let rows = replies.into_iter().flatten().zip(calls);
+        let reply = |(row, call): (Evaluation, &Call)| match self
+            .is_rounding_alone(&call.point, row.numbers[0])
+        {
+            true => Reply::Failed,
+            false => self.reply(row, self.extras(call.detail)),
+        };
+        Ok(rows.map(reply).collect())
     }
 }

@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub use domain::{Domain, Grid, Range};
 pub use formula::FormulaObjective;
-pub use objective::{Call, Derivatives, Objective, Outputs, Reply, Traits};
+pub use objective::{Call, Derivatives, Detail, Objective, Outputs, Reply, Residuals, Traits};
 pub use sample::{Sample, Score, finite_slope};
 pub use space::{Axis, Space, Variable};
 
@@ -38,17 +38,26 @@ impl Goal {
 pub enum Constraint {
     /// Holds at or below zero.
     Inequality,
-    /// Holds within the tolerance of zero.
-    Equality { tolerance: f64 },
+    /// Holds at zero, within the user's tolerance if there is one.
+    Equality { tolerance: Option<f64> },
 }
 
 impl Constraint {
-    /// By how much the value `c` breaks the constraint.
-    pub fn violation(self, c: f64) -> f64 {
+    /// By how much it may be missed where its value has this rounding error.
+    pub fn tolerance(self, rounding: f64) -> f64 {
+        /// An equality holds to about twelve digits of its terms. A refiner can meet that even where
+        /// several equalities are nearly alike; more would let the value profit from the gap.
+        const EQUALITY_ROUNDINGS: f64 = 1024.0;
         match self {
-            Self::Inequality => c.max(0.0),
-            Self::Equality { tolerance } => (c.abs() - tolerance).max(0.0),
+            Self::Inequality => rounding,
+            Self::Equality { tolerance } => tolerance.unwrap_or(EQUALITY_ROUNDINGS * rounding),
         }
+    }
+
+    /// By how much the value `c` breaks the constraint.
+    pub fn violation(self, c: f64, tolerance: f64) -> f64 {
+        let excess = if self == Self::Inequality { c } else { c.abs() };
+        if excess > tolerance { excess } else { 0.0 }
     }
 }
 
@@ -58,6 +67,8 @@ pub struct Problem {
     pub space: Space,
     pub goal: Goal,
     pub constraints: Vec<Constraint>,
+    /// Whether only the points with a value of 0 are wanted: the roots of equations.
+    pub seeks_roots: bool,
 }
 
 impl Problem {
@@ -69,7 +80,7 @@ impl Problem {
             Ok(Variable { name: format!("x{index}"), count: None, domain: Domain::Range(range) })
         };
         let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
-        Ok(Self { space, goal: Goal::Minimize, constraints: Vec::new() })
+        Ok(Self { space, goal: Goal::Minimize, constraints: Vec::new(), seeks_roots: false })
     }
 }
 

@@ -8,7 +8,19 @@ pub struct Call {
     /// Calls count from 1, in the order they were asked for.
     pub number: u64,
     pub point: Vec<f64>,
-    pub derivatives: bool,
+    pub detail: Detail,
+}
+
+/// How much a call asks for. An objective gives what it can, and each kind includes the first two.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Detail {
+    /// The value and the constraints' values.
+    Value,
+    Gradients,
+    /// A bound on the rounding error of the value.
+    Rounding,
+    /// The residuals of a sum of squares.
+    Residuals,
 }
 
 /// The answer to a call.
@@ -27,6 +39,30 @@ pub struct Outputs {
     pub gradients: Vec<f64>,
     /// Row by row, from an objective with [`Derivatives::Curvature`].
     pub curvature: Vec<f64>,
+    /// Bounds on the rounding errors, from an objective that can know them.
+    pub value_rounding: Option<f64>,
+    pub constraint_rounding: Vec<f64>,
+    pub residuals: Option<Box<Residuals>>,
+}
+
+/// What a sum of squares is the sum of.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Residuals {
+    pub values: Vec<f64>,
+    pub rounding: Vec<f64>,
+    /// Each one's gradient.
+    pub jacobian: Vec<f64>,
+}
+
+impl Residuals {
+    /// A residual counts as zero within so many times its rounding. More lets Newton's method end a
+    /// step sooner; less tells a nearer miss from a root.
+    pub const ROUNDINGS: f64 = 4.0;
+
+    pub fn vanish(&self) -> bool {
+        let is_zero = |(r, rounding): (&f64, &f64)| r.abs() <= Self::ROUNDINGS * rounding;
+        self.values.iter().zip(&self.rounding).all(is_zero)
+    }
 }
 
 impl Outputs {
@@ -54,6 +90,8 @@ pub enum Derivatives {
     Unasked,
     /// Gradients, and the Gauss-Newton approximation of the value's second derivatives.
     Curvature,
+    /// Gradients, and the residuals of a value that is least where they all vanish.
+    Residuals,
 }
 
 /// What an objective is like. The default is a cheap function without derivatives.
@@ -65,6 +103,8 @@ pub struct Traits {
     /// A call costs far more than the search's own work, so replies are worth remembering and
     /// the default budget is small.
     pub dear: bool,
+    /// It can be scored between the values of a stepped variable, where its slopes then hold.
+    pub relaxable: bool,
     /// It writes down its own replies and is resumed by replaying them, so it needs no checkpoint.
     pub journaled: bool,
     /// Calls run side by side on workers, so moves overlap to keep those busy.
@@ -81,6 +121,7 @@ impl Default for Traits {
             derivatives: Derivatives::None,
             repeatable: true,
             dear: false,
+            relaxable: false,
             journaled: false,
             concurrent: false,
             retries: 0,

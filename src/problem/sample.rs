@@ -4,7 +4,8 @@ use std::cmp::Ordering;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Axis, Call, Outputs, Problem, Reply};
+use super::{Axis, Call, Outputs, Problem, Reply, Residuals};
+use crate::vector::add_scaled;
 
 /// Feasible points come first, by value; then infeasible ones, by violation; then undefined ones.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, Serialize)]
@@ -52,12 +53,18 @@ pub struct Sample {
     pub position: Vec<f64>,
     pub score: Score,
     pub constraints: Vec<f64>,
+    /// By how much each constraint may be missed here. Empty if by nothing.
+    pub tolerances: Vec<f64>,
     /// The value's gradient and then each constraint's, all finite; or empty.
     #[serde(skip)]
     pub gradients: Vec<f64>,
     /// A fit's Gauss-Newton matrix, row by row; or empty.
     #[serde(skip)]
     pub curvature: Vec<f64>,
+    #[serde(skip)]
+    pub residuals: Option<Box<Residuals>>,
+    /// A bound on the value's rounding error, if that was asked for and can be known.
+    pub rounding: Option<f64>,
 }
 
 impl Sample {
@@ -68,24 +75,31 @@ impl Sample {
             position,
             score: Score::UNDEFINED,
             constraints: Vec::new(),
+            tolerances: Vec::new(),
             gradients: Vec::new(),
             curvature: Vec::new(),
+            residuals: None,
+            rounding: None,
         };
-        let Reply::Scored(Outputs { value, constraints, gradients, curvature }) = reply else {
-            return sample;
-        };
-        if value.is_finite() && constraints.iter().all(|c| c.is_finite()) {
-            let violations = problem.constraints.iter().zip(&constraints);
-            let violation = violations.fold(0.0, |sum, (kind, &c)| sum + kind.violation(c));
-            sample.score = Score { violation, value: problem.goal.orient(value) };
-            sample.constraints = constraints;
-            sample.take_derivatives(problem, &gradients, &curvature);
+        let Reply::Scored(mut outputs) = reply else { return sample };
+        if outputs.value.is_finite() && outputs.constraints.iter().all(|c| c.is_finite()) {
+            sample.constraints = std::mem::take(&mut outputs.constraints);
+            sample.tolerances = std::mem::take(&mut outputs.constraint_rounding);
+            for (rounding, kind) in sample.tolerances.iter_mut().zip(&problem.constraints) {
+                *rounding = kind.tolerance(if rounding.is_finite() { *rounding } else { 0.0 });
+            }
+            let violations = (0..sample.constraints.len()).map(|c| sample.violation(problem, c));
+            let violation = violations.fold(0.0, |sum, violation| sum + violation);
+            sample.score = Score { violation, value: problem.goal.orient(outputs.value) };
+            sample.rounding = outputs.value_rounding.filter(|rounding| rounding.is_finite());
+            sample.take_derivatives(problem, outputs);
         }
         sample
     }
 
     /// Converts derivatives by coordinate to derivatives by position.
-    fn take_derivatives(&mut self, problem: &Problem, gradients: &[f64], curvature: &[f64]) {
+    fn take_derivatives(&mut self, problem: &Problem, outputs: Outputs) {
+        let Outputs { gradients, curvature, mut residuals, .. } = outputs;
         if gradients.is_empty() {
             return;
         }
@@ -105,6 +119,26 @@ impl Sample {
         for &(at, stretch) in stretches.iter().filter(|_| !curvature.is_empty()) {
             convert(&mut self.curvature, &curvature[at * width..][..width], stretch);
         }
+        if let Some(Residuals { jacobian, .. }) = residuals.as_deref_mut() {
+            std::mem::take(jacobian).chunks(width).for_each(|row| convert(jacobian, row, 1.0));
+        }
+        self.residuals = residuals;
+    }
+
+    pub fn tolerance(&self, constraint: usize) -> f64 {
+        self.tolerances.get(constraint).copied().unwrap_or(0.0)
+    }
+
+    pub fn violation(&self, problem: &Problem, constraint: usize) -> f64 {
+        problem.constraints[constraint]
+            .violation(self.constraints[constraint], self.tolerance(constraint))
+    }
+
+    /// The value, with each constraint's weighted by its Lagrange multiplier. Along an active
+    /// constraint it changes as the value does, whether or not the point lies exactly on it.
+    pub fn lagrangian(&self, multipliers: &[f64]) -> f64 {
+        let weighted = multipliers.iter().zip(&self.constraints).map(|(m, c)| m * c);
+        self.score.value + weighted.sum::<f64>()
     }
 
     /// The gradient of the value (output 0) or of a constraint (from 1), if there is one.
@@ -113,22 +147,53 @@ impl Sample {
         self.gradients.get(output * axes..(output + 1) * axes)
     }
 
+    pub fn lagrangian_gradient(&self, multipliers: &[f64]) -> Option<Vec<f64>> {
+        let mut sum = self.gradient(0)?.to_vec();
+        for (index, &multiplier) in multipliers.iter().enumerate().filter(|(_, m)| **m != 0.0) {
+            add_scaled(&mut sum, multiplier, self.gradient(1 + index)?);
+        }
+        Some(sum)
+    }
+
     /// A copy that is cheap to keep.
     pub fn without_derivatives(&self) -> Self {
         Self {
             point: self.point.clone(),
             position: self.position.clone(),
             constraints: self.constraints.clone(),
+            tolerances: self.tolerances.clone(),
             gradients: Vec::new(),
             curvature: Vec::new(),
+            residuals: None,
             ..*self
         }
+    }
+
+    /// The same sample with each axis, and the value, measured in so many of the present units.
+    pub fn rescaled(mut self, units: &[f64], value_unit: f64) -> Self {
+        let scale = |row: &mut [f64], factor: f64| {
+            row.iter_mut()
+                .zip(units)
+                .for_each(|(slope, unit)| *slope = finite_slope(*slope * (unit * factor)));
+        };
+        self.position.iter_mut().zip(units).for_each(|(z, unit)| *z /= unit);
+        self.score.value /= value_unit;
+        self.rounding = self.rounding.map(|rounding| rounding / value_unit);
+        for (output, row) in self.gradients.chunks_mut(units.len()).enumerate() {
+            scale(row, if output == 0 { value_unit.recip() } else { 1.0 });
+        }
+        for (row, unit) in self.curvature.chunks_mut(units.len()).zip(units) {
+            scale(row, unit / value_unit);
+        }
+        if let Some(residuals) = &mut self.residuals {
+            residuals.jacobian.chunks_mut(units.len()).for_each(|row| scale(row, 1.0));
+        }
+        self
     }
 }
 
 /// An infinite slope, as of `sqrt(x)` at 0, still says which way is down. An undefined one is flat.
 pub fn finite_slope(slope: f64) -> f64 {
-    /// Its square is still finite.
-    const STEEPEST: f64 = 1e150;
+    const STEEPEST: f64 = 1e300;
     if slope.is_nan() { 0.0 } else { slope.clamp(-STEEPEST, STEEPEST) }
 }

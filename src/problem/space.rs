@@ -13,14 +13,34 @@ pub struct Variable {
 }
 
 /// A number that the search may change.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub struct Axis {
     /// Its place in a point.
     pub coordinate: usize,
     variable: usize,
+    /// The bounds, as positions.
     pub low: f64,
     pub high: f64,
+    /// Where the window begins: the part of width 1 that is searched first. It is the whole range,
+    /// unless a bound is missing or the search has focused on a part.
+    pub start: f64,
+    /// How many of the domain's own positions one of this axis is worth. A power of two, so that
+    /// converting loses no digit.
+    pub unit: f64,
+    /// How many values it has, if it is stepped or a choice.
     pub levels: Option<u64>,
+}
+
+impl Axis {
+    pub fn is_partly_outside_window(&self) -> bool {
+        /// A window that was narrowed is at most half of the range, and any other all of it.
+        const LEAST_RANGE: f64 = 1.5;
+        self.high - self.low > LEAST_RANGE
+    }
+
+    pub fn clamp(&self, position: f64) -> f64 {
+        position.max(self.low).min(self.high)
+    }
 }
 
 /// A point has a value for every coordinate; a position has one number for every axis.
@@ -40,7 +60,15 @@ impl Space {
             for index in 1..=count.unwrap_or(1) {
                 let ((low, high), levels) = (domain.span(), domain.levels());
                 if levels != Some(1) {
-                    axes.push(Axis { coordinate: names.len(), variable, low, high, levels });
+                    axes.push(Axis {
+                        coordinate: names.len(),
+                        variable,
+                        low,
+                        high,
+                        start: domain.start(),
+                        unit: 1.0,
+                        levels,
+                    });
                 }
                 names.push(if count.is_some() { format!("{name}[{index}]") } else { name.clone() });
                 owners.push(variable);
@@ -78,29 +106,37 @@ impl Space {
         &self.variables[axis.variable].domain
     }
 
-    /// Whether any axis is discrete.
-    pub fn has_steps(&self) -> bool {
-        self.axes.iter().any(|axis| axis.levels.is_some())
-    }
-
     /// How many points there are, if every axis is discrete.
     pub fn size(&self) -> Option<u64> {
         self.axes.iter().try_fold(1u64, |size, axis| Some(size.saturating_mul(axis.levels?)))
     }
 
+    /// Whether there are so few points that each one's score can be remembered, and all be tried.
+    pub fn is_small(&self) -> bool {
+        self.size().is_some_and(|size| size <= 1 << 20)
+    }
+
     /// Moves `position` inside the bounds and onto the discrete values, and returns its point.
-    pub fn snap(&self, position: &mut [f64]) -> Vec<f64> {
+    /// `axes` are this space's, perhaps in other units, narrowed, or without their levels.
+    pub fn snap(&self, axes: &[Axis], position: &mut [f64]) -> Vec<f64> {
         let mut point = self.lowest.clone();
-        for (axis, position) in self.axes.iter().zip(position) {
+        for (axis, position) in axes.iter().zip(position) {
             let domain = self.axis_domain(axis);
-            let value = domain.value(*position);
-            point[axis.coordinate] = value;
-            *position = match axis.levels {
-                Some(_) => domain.position(value),
-                None => position.max(axis.low).min(axis.high),
+            *position = axis.clamp(*position);
+            point[axis.coordinate] = if axis.levels.is_some() {
+                let value = domain.value(*position * axis.unit);
+                *position = domain.position(value) / axis.unit;
+                value
+            } else {
+                domain.relaxed_value(*position * axis.unit)
             };
         }
         point
+    }
+
+    /// The position `steps` values further along a discrete axis, stopping at its ends.
+    pub fn stepped(&self, axis: &Axis, position: f64, steps: i64) -> f64 {
+        self.axis_domain(axis).stepped(position * axis.unit, steps) / axis.unit
     }
 
     pub fn position(&self, point: &[f64]) -> Vec<f64> {
@@ -109,9 +145,8 @@ impl Space {
     }
 
     pub fn centre(&self) -> Vec<f64> {
-        self.snap(
-            &mut self.axes.iter().map(|axis| axis.low.midpoint(axis.high)).collect::<Vec<_>>(),
-        )
+        let middle = |axis: &Axis| axis.start.midpoint(axis.clamp(axis.start + 1.0));
+        self.snap(&self.axes, &mut self.axes.iter().map(middle).collect::<Vec<_>>())
     }
 
     /// Each coordinate's value as users see it.

@@ -72,9 +72,14 @@ impl<'a> Journal<'a> {
         seconds: f64,
         point: &[f64],
         result: Result<&Outputs, &Failure>,
+        is_relaxed: bool,
     ) -> Result<()> {
         let (status, reply, message) = match result {
-            Ok(outputs) => ("ok", outputs.numbers().collect(), String::new()),
+            Ok(outputs) => (
+                if is_relaxed { "relaxed" } else { "ok" },
+                outputs.numbers().collect(),
+                String::new(),
+            ),
             Err(failure) => (
                 if failure.timed_out { "timeout" } else { "failed" },
                 Vec::new(),

@@ -1,5 +1,6 @@
 //! A run's folder: its config, logs, journal and result.
 
+mod caveats;
 pub mod convergence;
 mod folder;
 pub mod journal;

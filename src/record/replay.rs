@@ -111,7 +111,7 @@ impl<'a> Replay<'a> {
         let now = self.clock.1 + self.clock.0.elapsed().as_secs_f64();
         let any = !finished.is_empty();
         for call in finished {
-            self.journal.write(call.number, now, &call.point, call.result.as_ref())?;
+            self.journal.write(call.number, now, &call.point, call.result.as_ref(), false)?;
             let reply =
                 call.result.map_err(|failure| self.last_failure = Some(failure.to_string()));
             self.answered.insert(call.number, (reply.map_or(Reply::Failed, Reply::Scored), None));

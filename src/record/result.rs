@@ -31,6 +31,9 @@ pub struct RunResult {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fit: Option<FitSummary>,
+    /// What a reader should know before trusting the list, in sentences.
+    #[serde(default)]
+    pub warnings: Vec<String>,
     pub optima: Vec<OptimumRecord>,
 }
 
@@ -41,6 +44,11 @@ pub struct OptimumRecord {
     pub best: bool,
     pub feasible: bool,
     pub converged: bool,
+    /// Whether it stands for a ridge or a plateau.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub continuum: bool,
+    /// How many independent searches ended there. Results of 0.2.0 do not say.
+    pub reached: Option<u32>,
     pub found_at: u64,
     /// For the best optima of a fit, by parameter: null where there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -67,6 +75,7 @@ impl OptimumRecord {
     pub fn flags(&self) -> String {
         let flags = [
             (self.best && self.feasible, "best"),
+            (self.continuum, "continuum"),
             (!self.feasible, "infeasible"),
             (!self.converged, "not converged"),
         ];
@@ -87,15 +96,21 @@ pub struct FitSummary {
 }
 
 impl RunResult {
-    pub fn new(job: &Job, outcome: &Outcome, message: Option<String>) -> Self {
+    pub fn new(
+        job: &Job,
+        outcome: &Outcome,
+        message: Option<String>,
+        warnings: Vec<String>,
+    ) -> Self {
         /// Each takes a pass over the data.
         const MOST_STANDARD_ERRORS: usize = 100;
         let (space, mut summary) = (&job.problem.space, None);
         let record = |(rank, found): (usize, &Found)| {
-            let Found { value, best, feasible, converged, found_at, .. } = *found;
+            let Found { value, best, feasible, converged, continuum, reached, found_at, .. } =
+                *found;
             let mut standard_errors = None;
             if let Scorer::Fit(fit, source) = &job.scorer
-                && best
+                && (best || rank == 0)
                 && rank < MOST_STANDARD_ERRORS
             {
                 let statistics = fit.statistics(space, &found.point);
@@ -115,7 +130,17 @@ impl RunResult {
                     Some(space.group(statistics.standard_errors.into_iter().map(Value::from)));
             }
             let point = space.group(space.values(&found.point));
-            OptimumRecord { value, point, best, feasible, converged, found_at, standard_errors }
+            OptimumRecord {
+                value,
+                point,
+                best,
+                feasible,
+                converged,
+                continuum,
+                reached: Some(reached),
+                found_at,
+                standard_errors,
+            }
         };
         Self {
             format: FORMAT,
@@ -128,6 +153,7 @@ impl RunResult {
             failed_evaluations: outcome.counts.failed_evaluations,
             success_at: outcome.success_at,
             message,
+            warnings,
             optima: outcome.optima.iter().enumerate().map(record).collect(),
             fit: summary,
         }
@@ -150,13 +176,27 @@ impl RunResult {
         serde_json::from_value(result).at(&path).map(Some)
     }
 
+    /// What a settled run's claim rests on.
+    pub fn evidence(&self) -> Option<String> {
+        let best = self.optima.iter().filter(|optimum| optimum.best && self.stop == Stop::Settled);
+        let reached = best.map(|optimum| optimum.reached).collect::<Option<Vec<u32>>>()?;
+        Some(match (reached.len(), *reached.iter().min()?) {
+            (1, only) => format!("the best optimum was reached {only} times"),
+            (_, 1) => format!("the best value was reached {} times", reached.iter().sum::<u32>()),
+            (_, least) => format!("each best optimum was reached at least {least} times"),
+        })
+    }
+
     /// Whether the run ended by itself without one finite value.
     pub fn never_worked(&self) -> bool {
         self.stop != Stop::Interrupted && self.optima.is_empty()
     }
 
-    /// The best value, if a feasible point has it.
+    /// The best value, if a feasible point has it and is what was sought.
     pub fn best(&self) -> Option<f64> {
-        self.optima.first().filter(|best| best.feasible).map(|best| best.value)
+        self.optima
+            .first()
+            .filter(|best| best.feasible && (best.best || self.message.is_none()))
+            .map(|best| best.value)
     }
 }

@@ -1,12 +1,13 @@
 //! Runs a job in its folder, going on from whatever the folder holds.
 
+use std::cell::RefCell;
 use std::fs;
 use std::time::{Duration, Instant};
 
 use super::folder::Notes;
 use super::journal::{self, Journal};
 use super::replay::Replay;
-use super::{Folder, RunResult, convergence, result, tables, write_atomically};
+use super::{Folder, RunResult, caveats, convergence, result, tables, write_atomically};
 use crate::config::{Job, Scorer};
 use crate::problem::program::{Failure, Program, Workers};
 use crate::problem::{Objective, Outputs, Reply, Sample};
@@ -27,9 +28,28 @@ pub trait Watcher {
     fn warn(&self, message: &str);
 }
 
+/// Keeps the warnings that it passes on, for the result.
+struct Noting<'a> {
+    watcher: &'a dyn Watcher,
+    said: RefCell<Vec<String>>,
+}
+
+impl Watcher for Noting<'_> {
+    fn heartbeat(&self, now: &Progress) -> bool {
+        self.watcher.heartbeat(now)
+    }
+
+    fn warn(&self, message: &str) {
+        self.said.borrow_mut().push(message.into());
+        self.watcher.warn(message);
+    }
+}
+
 /// A run that got as far as searching.
 pub struct Ended {
     pub result: RunResult,
+    /// How many of its warnings the watcher has been given already.
+    pub warned: usize,
     /// What cut it short, or kept its files from being written.
     pub error: Option<Error>,
 }
@@ -49,6 +69,22 @@ struct Recorder<'a> {
 }
 
 impl Recorder<'_> {
+    fn write_down(&mut self, sample: &Sample, is_relaxed: bool) -> Result<()> {
+        let Some(journal) = &mut self.journal else { return Ok(()) };
+        let value = self.job.problem.goal.orient(sample.score.value);
+        let reply =
+            Outputs { value, constraints: sample.constraints.clone(), ..Outputs::default() };
+        let undefined = (!sample.score.is_defined())
+            .then(|| Failure { cause: "not finite".into(), ..Failure::default() });
+        journal.write(
+            sample.number,
+            self.seconds,
+            &sample.point,
+            undefined.as_ref().map_or(Ok(&reply), Err),
+            is_relaxed,
+        )
+    }
+
     fn flush(&mut self) -> Result<()> {
         self.next_flush = Instant::now() + FLUSH_PAUSE;
         self.journal.as_mut().map_or(Ok(()), Journal::flush).and(self.log.flush())
@@ -61,18 +97,11 @@ impl Observer for Recorder<'_> {
     }
 
     fn scored(&mut self, sample: &Sample) -> Result<()> {
-        let Some(journal) = &mut self.journal else { return Ok(()) };
-        let value = self.job.problem.goal.orient(sample.score.value);
-        let reply =
-            Outputs { value, constraints: sample.constraints.clone(), ..Outputs::default() };
-        let undefined = (!sample.score.is_defined())
-            .then(|| Failure { cause: "not finite".into(), ..Failure::default() });
-        journal.write(
-            sample.number,
-            self.seconds,
-            &sample.point,
-            undefined.as_ref().map_or(Ok(&reply), Err),
-        )
+        self.write_down(sample, false)
+    }
+
+    fn scored_relaxed(&mut self, sample: &Sample) -> Result<()> {
+        self.write_down(sample, true)
     }
 
     fn heartbeat(&mut self, now: &Progress) -> Result<bool> {
@@ -106,6 +135,8 @@ pub fn execute(
     threads: usize,
     watcher: &dyn Watcher,
 ) -> Result<Ended> {
+    let watcher = &Noting { watcher, said: RefCell::default() };
+    job.unsent_variable().inspect(|warning| watcher.warn(warning));
     Folder::check_data(folder.path(), job)?;
     let (mut notes, fingerprint) = (Folder::notes(folder.path())?, job.scorer.fingerprint());
     let earlier = RunResult::read(folder.path())?;
@@ -124,7 +155,7 @@ pub fn execute(
         notes.data = fingerprint;
         folder.write_notes(&notes)?;
     }
-    let (mut outcome, failure) = match (&job.scorer, job.scorer.in_process(threads)) {
+    let (mut outcome, failure) = match (&job.scorer, job.in_process(threads)) {
         (Scorer::Program(program), _) => {
             run_program(job, (program, &settings), folder, notes, watcher)?
         }
@@ -135,8 +166,14 @@ pub fn execute(
     };
     let error = outcome.error.take();
     let message =
-        error.as_ref().map(Error::to_string).or_else(|| shortfall(job, &outcome, failure));
-    let result = RunResult::new(job, &outcome, message);
+        error.as_ref().map(Error::to_string).or_else(|| caveats::shortfall(job, &outcome, failure));
+    let warned = watcher.said.borrow().len();
+    let result = RunResult::new(
+        job,
+        &outcome,
+        message,
+        [watcher.said.take(), caveats::warnings(job, &outcome)].concat(),
+    );
     let last_generation = outcome.last_generation.as_deref();
     let written = [
         tables::write_optima(folder.path(), &job.problem.space, &outcome.optima),
@@ -147,7 +184,7 @@ pub fn execute(
         },
         folder.write_json(result::FILE, &result),
     ];
-    Ok(Ended { result, error: error.or(written.into_iter().find_map(Result::err)) })
+    Ok(Ended { result, warned, error: error.or(written.into_iter().find_map(Result::err)) })
 }
 
 fn search(
@@ -227,25 +264,5 @@ fn run_program(
         warn("the journal was made by another version or processor; going on from its points");
         notes.adopted = recorded;
         folder.write_notes(&notes)?;
-    }
-}
-
-/// Why there is no feasible, finite result, if there is none.
-fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> Option<String> {
-    let calls = outcome.counts.evaluations;
-    match (outcome.optima.first(), &job.scorer) {
-        (Some(best), _) if best.feasible => None,
-        (Some(_), _) => Some(format!(
-            "no feasible point among {calls} evaluations; the least infeasible one is shown"
-        )),
-        (None, _) if calls == 0 => Some("the run ended before any evaluation did".into()),
-        (None, Scorer::Program(_)) => Some(format!(
-            "all {calls} calls of the program failed\n{}",
-            last_failure.unwrap_or_default()
-        )),
-        (None, _) => Some(format!(
-            "the objective or a constraint is undefined (NaN or infinite) at all {calls} points tried; \
-             check the bounds against each log, sqrt, power and division"
-        )),
     }
 }

@@ -13,13 +13,15 @@ pub const OPTIMA: &str = "optima.csv";
 pub const EXPRESSIONS: &str = "expressions.csv";
 
 /// The names of the other columns of any table with variables.
-const RESERVED: [&str; 12] = [
+const RESERVED: [&str; 14] = [
     "rank",
     "value",
     "best",
     "feasible",
     "converged",
     "found_at",
+    "reached",
+    "continuum",
     "chromosome",
     "head",
     "evaluation",
@@ -80,17 +82,19 @@ pub fn write_table<R: IntoIterator<Item = String>>(
 }
 
 pub fn write_optima(folder: &Path, space: &Space, optima: &[Found]) -> Result<()> {
-    let flags = ["best", "feasible", "converged", "found_at"].map(String::from);
+    let flags =
+        ["best", "feasible", "converged", "found_at", "reached", "continuum"].map(String::from);
     let header =
         ["rank", "value"].map(String::from).into_iter().chain(variable_columns(space)).chain(flags);
     let rows = optima.iter().enumerate().map(|(index, optimum)| {
         let flags =
             [optimum.best, optimum.feasible, optimum.converged].map(|flag| flag.to_string());
         let start = [(index + 1).to_string(), text::exact(optimum.value)].into_iter();
-        start
-            .chain(variable_cells(space, &optimum.point))
-            .chain(flags)
-            .chain([optimum.found_at.to_string()])
+        start.chain(variable_cells(space, &optimum.point)).chain(flags).chain([
+            optimum.found_at.to_string(),
+            optimum.reached.to_string(),
+            optimum.continuum.to_string(),
+        ])
     });
     write_table(&folder.join(OPTIMA), header, rows)
 }

@@ -10,7 +10,7 @@ use super::heads::LastGeneration;
 use super::scale::Scale;
 use crate::config::{Job, Scorer};
 use crate::problem::fit::FitObjective;
-use crate::problem::{Axis, Call, Domain, Objective, Reply, Sample, Score, Space};
+use crate::problem::{Axis, Call, Detail, Domain, Objective, Reply, Sample, Score, Space};
 use crate::record::journal;
 use crate::vector::quantile;
 use crate::{Result, text};
@@ -50,7 +50,7 @@ pub fn charts(
             let sample = Box::new(FitObjective::new(fit.sample(FIT_ROWS).into(), 1));
             Some((sample as Box<dyn Objective>, (fit.rows() as f64 / FIT_ROWS as f64).max(1.0)))
         }
-        scorer => scorer.in_process(1).map(|objective| (objective, 1.0)),
+        _ => job.in_process(1).map(|objective| (objective, 1.0)),
     };
     let mut surface =
         Surface { job, space: &job.problem.space, optima, objective, journal: Vec::new() };
@@ -107,7 +107,7 @@ impl Surface<'_> {
     fn sample(&self, point: Vec<f64>, reply: Reply) -> Sample {
         Sample::new(
             &self.job.problem,
-            Call { number: 0, point, derivatives: false },
+            Call { number: 0, point, detail: Detail::Value },
             Vec::new(),
             reply,
         )
@@ -127,7 +127,7 @@ impl Surface<'_> {
         let call = |changes: Vec<(usize, f64)>| {
             let mut point = base.clone();
             changes.into_iter().for_each(|(coordinate, value)| point[coordinate] = value);
-            Call { number: 0, point, derivatives: false }
+            Call { number: 0, point, detail: Detail::Value }
         };
         let (calls, mut replies): (Vec<Call>, Vec<Reply>) =
             (changes.into_iter().map(call).collect(), Vec::new());
@@ -146,18 +146,39 @@ impl Surface<'_> {
             .collect())
     }
 
+    /// The bounds, or where one is missing or far too loose, a margin around the optima.
+    fn drawn_ends(&self, axis: &Axis) -> (f64, f64) {
+        /// Optima that fill less of the range than this would be drawn on top of one another.
+        const CROWDED: f64 = 0.02;
+        let domain = self.space.axis_domain(axis);
+        let best = self.optima.iter().filter(|peak| peak.best);
+        let places = best.map(|peak| domain.position(peak.point[axis.coordinate]));
+        let (low, high) =
+            places.fold((f64::MAX, f64::MIN), |(low, high), z| (low.min(z), high.max(z)));
+        // One optimum, or several in a row, say nothing about the scale.
+        let spread = Some(high - low).filter(|&spread| spread > 1e-6 * high.abs());
+        let margin = match (domain.open_sides(), spread) {
+            (_, Some(spread)) if spread < CROWDED * (axis.high - axis.low) => spread / 2.0,
+            ([false, false], _) => return domain.ends(),
+            _ if low > high => return (domain.value(axis.start), domain.value(axis.start + 1.0)),
+            _ if domain.is_log() => 0.25,
+            _ => Some(high.abs()).filter(|&size| size > 1e-9).unwrap_or(0.25),
+        };
+        (domain.value(low - margin), domain.value(high + margin))
+    }
+
     fn scale(&self, axis: &Axis) -> Scale {
         let (name, domain) = (&self.space.names()[axis.coordinate], self.space.axis_domain(axis));
         match domain {
             Domain::Labels(labels) => Scale::named(name, labels.iter().map(text::bare).collect()),
-            _ => Scale::between(name, domain.ends(), domain.is_log()),
+            _ => Scale::between(name, self.drawn_ends(axis), domain.is_log()),
         }
     }
 
     /// The coordinate and its value at `share` of the way along the drawn axis.
     fn along(&self, axis: &Axis, share: f64) -> (usize, f64) {
         let domain = self.space.axis_domain(axis);
-        let (min, max) = domain.ends();
+        let (min, max) = self.drawn_ends(axis);
         let drawn = if domain.is_log() {
             min.powf(1.0 - share) * max.powf(share)
         } else {

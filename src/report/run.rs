@@ -65,15 +65,17 @@ pub fn page(folder: &Path) -> Result<Page> {
 fn optima(page: &mut Page, result: &RunResult) {
     let best = result.optima.iter().filter(|optimum| optimum.best && optimum.feasible).count();
     page.paragraph(&format!(
-        "{}, {best} best. {} evaluations ({} failed or undefined) in {} s, with seed {}. Stop: {}.",
+        "{}, {best} best. {} evaluations ({} failed or undefined) in {} s, with seed {}. Stop: {}{}.",
         counted(result.optima.len(), "optimum", "optima"),
         result.evaluations,
         result.failed_evaluations,
         rounded(result.seconds, 3),
         result.seed,
         result.stop,
+result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
     ));
     result.message.as_ref().inspect(|message| page.paragraph(message));
+    result.warnings.iter().for_each(|warning| page.paragraph(&format!("Warning: {warning}")));
     let Some(first) = result.optima.first() else { return };
     page.heading("Optima");
     let names = first.coordinates().take(MOST_COLUMNS).map(|(name, ..)| name);

@@ -13,8 +13,9 @@ mod settings;
 mod sketch;
 mod validation;
 
+pub use local::Escape;
 pub use methods::{model_bytes, planned_evaluations};
-pub use optima::Found;
+pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
 pub use runtime::{Counts, Expressed, Observer, Progress};
 pub use settings::{GaSettings, Method, Mode, ModelSettings, Settings, Stop, StopRules, Wanted};
@@ -64,15 +65,17 @@ pub fn run(
     let run = Run::new(problem, settings, objective.traits(), snapshot);
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
-    let optima = optima::list(methods.optima(), &run);
+    let (optima, unbounded) = optima::list(methods.optima(&run), &run);
     let closing = driver.close(optima.len());
     Outcome {
         stop: ending.as_ref().copied().unwrap_or(Stop::Failed),
+        has_settled: methods.has_settled(),
         error: ending.err().or(closing.err()),
         counts: run.counts(),
         success_at: run.success_at(),
         seconds: driver.seconds(),
         optima,
+        unbounded,
         last_generation: run.last_generation(),
     }
 }

@@ -2,17 +2,20 @@
 
 use std::rc::Rc;
 
-use super::optima::Found;
+use super::optima::{Found, Unbounded};
 use super::runtime::{Counts, Expressed};
 use super::settings::Stop;
 use crate::Error;
 
 pub struct Outcome {
     pub stop: Stop,
+    /// Whether the search had settled, even if another rule ended it.
+    pub has_settled: bool,
     pub counts: Counts,
     pub seconds: f64,
     /// Best first. Empty if no point had a finite value.
     pub optima: Vec<Found>,
+    pub unbounded: Option<Unbounded>,
     /// The evaluation that first reached `Settings::success`.
     pub success_at: Option<u64>,
     pub last_generation: Option<Rc<Expressed>>,
@@ -25,9 +28,11 @@ impl Outcome {
     pub(super) fn refused(error: Error) -> Self {
         Self {
             stop: Stop::Failed,
+            has_settled: false,
             counts: Counts::default(),
             seconds: 0.0,
             optima: Vec::new(),
+            unbounded: None,
             success_at: None,
             last_generation: None,
             error: Some(error),

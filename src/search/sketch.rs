@@ -41,9 +41,11 @@ pub fn search_first(
     snapshot.charge(outcome.counts, outcome.seconds);
     let is_wanted = |optimum: &&Found| optimum.best || settings.optima == Wanted::All;
     let leading = outcome.optima.iter().filter(is_wanted).count() + RUNNERS_UP;
+    let reached = outcome.optima.iter().take(leading).map(|optimum| optimum.reached).collect();
     let points = outcome.optima.into_iter().take(leading).map(|optimum| optimum.point);
     methods.begin_with(Sketched {
         points: points.chain(settings.start_points.iter().cloned()).collect(),
+        reached,
         // A sample keeps the deepest basins of the data, but its lesser ones may be others.
         settled: outcome.stop == Stop::Settled && settings.optima == Wanted::Best,
     });

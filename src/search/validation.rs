@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use super::{Mode, Settings, model_bytes};
-use crate::problem::{Derivatives, Problem, Traits};
+use super::{Method, Mode, Settings, model_bytes};
+use crate::problem::{Axis, Derivatives, Problem, Traits};
 use crate::{Result, limits, refuse};
 
 fn within<T: PartialOrd + Display + Copy>(
@@ -62,6 +62,15 @@ impl Settings {
         if trains_by_gradient && traits.derivatives == Derivatives::None {
             refuse!(
                 "model.loss: this loss needs gradients, which the program does not give; use targets or elite"
+            );
+        }
+        let is_open = |axis: &&Axis| problem.space.axis_domain(axis).open_sides() != [false; 2];
+        if let Some(axis) =
+            problem.space.axes().iter().find(is_open).filter(|_| self.method == Method::Paper)
+        {
+            let name = &problem.space.names()[axis.coordinate];
+            refuse!(
+                "method: paper decodes each gene within its bounds, so {name} needs both min and max"
             );
         }
         self.validate_start(problem)?;

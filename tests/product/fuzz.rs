@@ -8,7 +8,7 @@ use deepigen::config::{Document, Job};
 use deepigen::problem::Call;
 use deepigen::problem::fit::data;
 use deepigen::problem::program::{Program, ReplyFormat};
-use deepigen::problem::{Outputs, Reply};
+use deepigen::problem::{Detail, Outputs, Reply};
 use deepigen::record::journal;
 use deepigen::search::{self, Start};
 use deepigen::sweep::Grid;
@@ -64,7 +64,7 @@ fn document(config: Value) -> Document {
 /// A short search of whatever was accepted must end, inside the bounds, on a finite value.
 fn search_briefly(mut job: Job) {
     job.settings.stop.evaluations = Some(400);
-    let Some(mut objective) = job.scorer.in_process(1) else { return };
+    let Some(mut objective) = job.in_process(1) else { return };
     let outcome = search::run(
         &job.problem,
         &mut *objective,
@@ -79,7 +79,7 @@ fn search_briefly(mut job: Job) {
             space.read(&space.group(space.values(&optimum.point))).as_ref(),
             Ok(&optimum.point)
         );
-        let call = Call { number: 1, point: optimum.point, derivatives: false };
+        let call = Call { number: 1, point: optimum.point, detail: Detail::Value };
         let replies = objective.score(&[call]).unwrap();
         assert!(matches!(&replies[0], Reply::Scored(again) if again.value == optimum.value));
     }
@@ -126,9 +126,8 @@ fn assignments() {
             let mut accepted = document(himmelblau(HIMMELBLAU));
             for assignment in assignments {
                 let mut changed = accepted.clone();
-                let small = |job: Job| {
-                    search::model_bytes(&job.problem, &job.settings, job.scorer.traits()) < 1e7
-                };
+                let small =
+                    |job: Job| search::model_bytes(&job.problem, &job.settings, job.traits()) < 1e7;
                 if changed.assign(&assignment).and_then(|()| changed.build()).is_ok_and(small) {
                     accepted = changed;
                 }

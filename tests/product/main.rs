@@ -17,3 +17,4 @@ mod search;
 mod slurm;
 mod support;
 mod sweeps;
+mod trust;

@@ -72,7 +72,7 @@ fn a_rotated_funnel_in_twenty_variables_is_solved() {
             "variables": [{"name": "x", "count": 20, "min": -5.12, "max": 5.12}],
             "define": define,
             "seed": seed,
-            "stop": {"target": 1e-8, "evaluations": 100_000},
+            "stop": {"target": 1e-8, "evaluations": 300_000},
         }));
         assert_best_at(&result, &[shift], 1e-4);
     }

@@ -13,9 +13,9 @@ use rand_chacha::ChaCha8Rng;
 pub use statistics::Statistics;
 
 use super::formula::{Cores, UNINTERRUPTED_WORK};
-use super::{Call, Derivatives, Objective, Outputs, Reply, Traits};
+use super::{Call, Derivatives, Detail, Objective, Outputs, Reply, Traits};
 use crate::Result;
-use crate::formula::{LANES, Scratch, Tape};
+use crate::formula::{Extras, LANES, Scratch, Tape};
 
 /// A table with more than twice these rows is first searched on a sample of this many.
 const SKETCH_ROWS: usize = 2_048;
@@ -86,16 +86,13 @@ impl Fit {
         (0..self.weights.len() / LANES).step_by(CHUNK_BLOCKS)
     }
 
-    /// Over one chunk: Σ w r², and with `derivatives` Σ w r ∇r and the lower triangle of Σ w ∇r ∇rᵀ.
-    fn sums(
-        &self,
-        point: &[f64],
-        derivatives: bool,
-        first: usize,
-        scratch: &mut Scratch,
-    ) -> Vec<f64> {
+    /// Over one chunk: Σ w r², and with derivatives Σ w r ∇r and the lower triangle of Σ w ∇r ∇rᵀ.
+    /// Then the rounding error of the first, if that is asked for.
+    fn sums(&self, call: &Call, first: usize, scratch: &mut Scratch) -> (Vec<f64>, f64) {
+        let (point, derivatives) = (&call.point, call.detail != Detail::Value);
         let count = if derivatives { point.len() } else { 0 };
-        let mut sums = vec![[0.0; LANES]; 1 + count + count * (count + 1) / 2];
+        let (mut sums, mut rounding) =
+            (vec![[0.0; LANES]; 1 + count + count * (count + 1) / 2], 0.0);
         let mut block = self.model.block::<LANES>(scratch);
         block.inputs().iter_mut().zip(point).for_each(|(input, &x)| *input = [x; LANES]);
         let weights = self.weights.as_chunks().0.iter().enumerate();
@@ -105,21 +102,37 @@ impl Fit {
             }
             block.run();
             let residuals = block.value(0);
+            if call.detail == Detail::Rounding {
+                let rows = weights.iter().zip(residuals).zip(block.rounding(0));
+                rounding +=
+                    rows.map(|((w, r), error)| w * error * (2.0 * r.abs() + error)).sum::<f64>();
+            }
             let slopes = if derivatives { &block.gradient(0)[..count] } else { &[] };
             accumulate(&mut sums, weights, &residuals, slopes);
         }
-        sums.iter().map(|lanes| lanes.iter().sum()).collect()
+        (sums.iter().map(|lanes| lanes.iter().sum()).collect(), rounding)
     }
 
     /// Adds up the chunks' sums.
-    fn outputs(&self, call: &Call, chunks: &[Vec<f64>], scratch: &mut Scratch) -> Outputs {
+    fn outputs(&self, call: &Call, chunks: &[(Vec<f64>, f64)], scratch: &mut Scratch) -> Outputs {
         let count = call.point.len();
-        let total = |cell: usize| chunks.iter().map(|sums| sums[cell]).sum::<f64>();
-        let row = &self.constraints.evaluate(&[&call.point], call.derivatives, scratch)[0];
-        let (constraints, normals) = row.split_at(self.constraints.outputs());
-        let mut outputs =
-            Outputs { value: total(0), constraints: constraints.into(), ..Outputs::default() };
-        if call.derivatives {
+        let total = |cell: usize| chunks.iter().map(|(sums, _)| sums[cell]).sum::<f64>();
+        let extras = Extras { gradients: call.detail != Detail::Value, ..Extras::default() };
+        let row = self.constraints.evaluate_with(&[&call.point], extras, scratch).remove(0);
+        let (constraints, normals) = row.numbers.split_at(self.constraints.outputs());
+        let mut outputs = Outputs {
+            value: total(0),
+            constraints: constraints.into(),
+            constraint_rounding: row.constraint_rounding,
+            ..Outputs::default()
+        };
+        if call.detail == Detail::Rounding {
+            // Adding up the rows loses about the square root of their number in last places.
+            let adding = f64::EPSILON * outputs.value * (self.rows as f64).sqrt();
+            outputs.value_rounding =
+                Some(adding + chunks.iter().map(|(_, error)| error).sum::<f64>());
+        }
+        if extras.gradients {
             outputs.gradients.extend((1..=count).map(|cell| 2.0 * total(cell)));
             outputs.gradients.extend(normals);
             let cell = |i: usize, j: usize| 1 + count + i.max(j) * (i.max(j) + 1) / 2 + i.min(j);
@@ -163,7 +176,7 @@ impl FitObjective {
 
 impl Objective for FitObjective {
     fn traits(&self) -> Traits {
-        Traits { derivatives: Derivatives::Curvature, ..Traits::default() }
+        Traits { derivatives: Derivatives::Curvature, relaxable: true, ..Traits::default() }
     }
 
     fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
@@ -173,7 +186,7 @@ impl Objective for FitObjective {
         let parts: Vec<_> =
             calls.iter().flat_map(|call| fit.chunks().map(move |at| (call, at))).collect();
         let sums = self.cores.map(&parts, work * calls.len(), |&(call, first), scratch| {
-            fit.sums(&call.point, call.derivatives, first, scratch)
+            fit.sums(call, first, scratch)
         });
         let by_call = calls.iter().zip(sums.chunks(fit.chunks().count()));
         let outputs = by_call.map(|(call, chunks)| fit.outputs(call, chunks, &mut self.scratch));

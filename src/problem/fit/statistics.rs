@@ -4,7 +4,7 @@ use nalgebra::DMatrix;
 
 use super::Fit;
 use crate::formula::Scratch;
-use crate::problem::{Call, Space};
+use crate::problem::{Call, Detail, Space};
 
 /// A direction this much flatter than the steepest is lost in rounding.
 const FLAT: f64 = 1e-14;
@@ -23,9 +23,8 @@ impl Fit {
     /// The usual linearised errors: the diagonal of s²(JᵀWJ)⁻¹. They ignore bounds and constraints.
     pub fn statistics(&self, space: &Space, point: &[f64]) -> Statistics {
         let (count, mut scratch) = (point.len(), Scratch::default());
-        let chunks: Vec<_> =
-            self.chunks().map(|at| self.sums(point, true, at, &mut scratch)).collect();
-        let call = Call { number: 0, point: point.to_vec(), derivatives: true };
+        let call = Call { number: 0, point: point.to_vec(), detail: Detail::Gradients };
+        let chunks: Vec<_> = self.chunks().map(|at| self.sums(&call, at, &mut scratch)).collect();
         let outputs = self.outputs(&call, &chunks, &mut scratch);
         let normal = |i: usize, j: usize| outputs.curvature[i * count + j] / 2.0;
 

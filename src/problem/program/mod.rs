@@ -66,6 +66,7 @@ impl Program {
             derivatives,
             repeatable: true,
             dear: true,
+            relaxable: false,
             journaled: true,
             concurrent: true,
             retries: self.retries.unwrap_or(0),

@@ -9,7 +9,7 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
-pub use frame::Frame;
+pub use frame::{Frame, magnitudes};
 pub use recipe::Recipe;
 
 use super::runtime::{Evaluator, Expressed, Progress};
@@ -17,7 +17,7 @@ use super::settings::Mode;
 use crate::Result;
 use crate::genetics::{Chromosome, Layout};
 use crate::model::{Blueprint, Cloud, Decoder, Expressions, Feature, Network, Rates, Trained};
-use crate::problem::{Sample, Score};
+use crate::problem::{Detail, Sample, Score};
 use crate::vector::{add_scaled, dot, mean};
 
 pub struct Epoch<'a> {
@@ -70,7 +70,7 @@ fn features(recipe: &Recipe, layout: &Layout) -> Vec<Feature> {
         let count = part.len() as i32;
         features.extend((0..count).map(|index| {
             let place = match recipe.frame {
-                Frame::Whole if !recipe.embed => {
+                Frame::Whole | Frame::Magnitudes { .. } | Frame::Around { .. } if !recipe.embed => {
                     2f32.powi(index - count) / (1.0 - 2f32.powi(-count))
                 }
                 _ => 1.0 / count as f32,
@@ -181,7 +181,7 @@ impl<'a> Epoch<'a> {
 
     /// The position of a point of the unit cube.
     pub fn position(&self, point: &[f64]) -> Vec<f64> {
-        self.recipe.frame.position(point, self.evaluator.axes())
+        self.recipe.frame.position(point, self.evaluator)
     }
 
     fn decode(&self, chromosome: &Chromosome) -> impl Iterator<Item = f64> {
@@ -223,7 +223,10 @@ impl<'a> Epoch<'a> {
         let gradients = trains && self.recipe.loss.needs_gradients();
         let positions =
             points.chunks(self.evaluator.dimensions()).map(|point| self.position(point)).collect();
-        let samples = self.evaluator.score_all(positions, gradients).await;
+        let samples = self
+            .evaluator
+            .score_all(positions, if gradients { Detail::Gradients } else { Detail::Value })
+            .await;
 
         let costs = Score::costs(samples.iter().map(|sample| sample.score));
         let slopes = if gradients { self.slopes(&samples) } else { Vec::new() };
@@ -294,11 +297,10 @@ impl<'a> Epoch<'a> {
             if let Some(gradient) = sample.gradient(0).filter(|_| sample.score.is_feasible()) {
                 slope.copy_from_slice(gradient);
             }
-            let constraints =
-                self.evaluator.run.problem.constraints.iter().zip(&sample.constraints);
-            for (index, (kind, &c)) in constraints.enumerate() {
-                if let Some(gradient) =
-                    sample.gradient(1 + index).filter(|_| kind.violation(c) > 0.0)
+            for (index, &c) in sample.constraints.iter().enumerate() {
+                if let Some(gradient) = sample
+                    .gradient(1 + index)
+                    .filter(|_| sample.violation(self.evaluator.run.problem, index) > 0.0)
                 {
                     let size = dot(gradient, gradient).sqrt().max(f64::MIN_POSITIVE.sqrt());
                     add_scaled(slope, c.signum() * typical / size, gradient);

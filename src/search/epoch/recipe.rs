@@ -38,7 +38,8 @@ impl Recipe {
         const BITS_PER_GENE: usize = 16;
         /// The bits that flip in each chromosome, and the highest rate per bit. More leaves a trap
         /// sooner, and holds a good hill less well.
-        const MUTATION: (f64, f64) = (3.2, 0.1);
+        const FLIPPED_BITS: f64 = 3.2;
+        const HIGHEST_MUTATION_RATE: f64 = 0.1;
         let bits = BITS_PER_GENE * axes;
         Self {
             frame: Frame::Whole,
@@ -50,7 +51,7 @@ impl Recipe {
                 tournament_size: 2,
                 crossover: Crossover::Uniform,
                 crossover_rate: 0.8,
-                mutation_rate: (MUTATION.0 / bits as f64).min(MUTATION.1),
+                mutation_rate: (FLIPPED_BITS / bits as f64).min(HIGHEST_MUTATION_RATE),
                 gene_mutation_rate: 0.0,
                 elitism: 1,
             },

@@ -33,6 +33,11 @@ impl Bfgs {
         Self { inverse_curvature, memory: Memory::Nothing, last: None }
     }
 
+    /// Starts from a measured H, given row by row.
+    pub fn with_matrix(rows: Vec<f64>) -> Self {
+        Self { memory: Memory::Dense(rows), ..Self::new(1.0) }
+    }
+
     /// Whether it has yet to learn from a step.
     pub fn is_fresh(&self) -> bool {
         matches!(self.memory, Memory::Nothing)
@@ -42,7 +47,14 @@ impl Bfgs {
     pub fn apply(&self, v: &[f64]) -> Vec<f64> {
         match &self.memory {
             Memory::Nothing => v.iter().map(|v| self.inverse_curvature * v).collect(),
-            Memory::Dense(rows) => rows.chunks(v.len()).map(|row| dot(row, v)).collect(),
+            Memory::Dense(rows) => {
+                // H is symmetric, and most of a constraint's normal is usually zero.
+                let mut result = vec![0.0; v.len()];
+                for (row, &v) in rows.chunks(v.len()).zip(v).filter(|(_, v)| **v != 0.0) {
+                    add_scaled(&mut result, v, row);
+                }
+                result
+            }
             Memory::Limited(pairs) => {
                 let (mut result, mut shares) = (v.to_vec(), Vec::new());
                 for (s, y, sy) in pairs.iter().rev() {

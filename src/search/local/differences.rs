@@ -1,111 +1,131 @@
-//! Derivatives: the objective's own, or differences taken in one batch.
+//! Gradients: the objective's own, or finite differences taken in one batch.
 
 use std::rc::Rc;
 
-use crate::problem::{Sample, finite_slope};
+use crate::problem::{Detail, Sample, finite_slope};
 use crate::search::runtime::Evaluator;
 
-/// About the square root of the rounding error.
+/// About the square root of the rounding error, where a forward difference is most exact.
 const FINE_STEP: f64 = 2e-8;
 /// Wide enough to see through a reply that is printed with six digits.
-const COARSE_STEP: f64 = 1e-3;
+const WIDE_STEP: f64 = 1e-3;
 
 pub struct Differences<'a> {
-    evaluator: Evaluator<'a>,
-    /// The continuous axes.
-    moving: Vec<usize>,
-    step: f64,
-    central: bool,
-    /// Whether the last differences included one too small to register.
-    blunt: bool,
+    pub evaluator: Evaluator<'a>,
+    /// Each continuous axis, with its step. Empty if the objective has gradients.
+    steps: Vec<(usize, f64)>,
+    is_central: bool,
+    /// Whether the steps may yet be widened, and whether one was last too small to register.
+    may_widen: bool,
+    missed_change: bool,
 }
 
 impl<'a> Differences<'a> {
-    pub fn new(evaluator: Evaluator<'a>) -> Self {
-        let axes = evaluator.axes();
-        let moving = (0..axes.len()).filter(|&axis| axes[axis].levels.is_none()).collect();
-        Self { evaluator, moving, step: FINE_STEP, central: false, blunt: false }
+    pub fn forward(evaluator: Evaluator<'a>) -> Self {
+        let axes = evaluator.continuous_axes().filter(|_| !evaluator.has_gradients());
+        let steps = axes.map(|axis| (axis, FINE_STEP)).collect();
+        Self { evaluator, steps, is_central: false, may_widen: true, missed_change: false }
     }
 
-    /// The step below which these slopes mislead.
+    /// With a given step for each axis.
+    pub fn central(evaluator: Evaluator<'a>, steps: &[f64]) -> Self {
+        let mut differences =
+            Self { is_central: true, may_widen: false, ..Self::forward(evaluator) };
+        differences.steps.iter_mut().for_each(|(axis, step)| *step = steps[*axis]);
+        differences
+    }
+
+    /// The length below which a step by these slopes is misled.
     pub fn resolution(&self) -> f64 {
-        if self.evaluator.has_gradients() || self.central { 0.0 } else { self.step }
+        if self.evaluator.has_gradients() || self.is_central { 0.0 } else { FINE_STEP }
     }
 
-    /// How far from an optimum these differences may place it.
-    pub fn position_error(&self) -> f64 {
-        FINE_STEP.max(0.03 * self.step)
+    /// How far from an optimum at `position` these slopes may place it.
+    pub fn position_error(&self, position: f64) -> f64 {
+        /// Central differences place it within this share of their step.
+        const OF_STEP: f64 = 0.03;
+        match self.steps.first() {
+            Some((_, step)) => FINE_STEP.max(OF_STEP * step),
+            None => FINE_STEP * position.abs().min(1.0),
+        }
     }
 
     /// Switches to dearer, safer differences. Returns false if there are none left.
-    pub fn sharpen(&mut self, also_coarser: bool) -> bool {
-        if self.evaluator.has_gradients() {
-            return false;
+    pub fn improve(&mut self, also_wider: bool) -> bool {
+        let widens = also_wider && self.missed_change && self.may_widen;
+        if widens {
+            self.may_widen = false;
+            self.steps.iter_mut().for_each(|(_, step)| *step = WIDE_STEP);
         }
-        let coarser = also_coarser && self.blunt && self.step < COARSE_STEP;
-        if coarser {
-            self.step = COARSE_STEP;
-        }
-        !std::mem::replace(&mut self.central, true) || coarser
+        !self.evaluator.has_gradients()
+            && (!std::mem::replace(&mut self.is_central, true) || widens)
     }
 
-    /// Scores `position` together with its derivatives.
+    /// Scores `position` together with its gradients.
     pub async fn at(&mut self, mut position: Vec<f64>) -> Rc<Sample> {
         if self.evaluator.has_gradients() {
-            return self.evaluator.score(position, true).await;
+            return self.evaluator.score(position, Detail::Gradients).await;
         }
-        self.evaluator.space().snap(&mut position);
+        self.evaluator.snap(&mut position);
         let mut positions = vec![position.clone()];
         positions.extend(self.stencil(&position));
-        let samples = self.evaluator.score_all(positions, false).await;
-        self.differences(&samples[0], &samples[1..])
+        let samples = self.evaluator.score_all(positions, Detail::Value).await;
+        self.with_gradients(&samples[0], &samples[1..])
     }
 
-    /// Adds derivatives to a scored point.
+    /// Adds gradients to a scored point.
     pub async fn complete(&mut self, sample: &Rc<Sample>) -> Rc<Sample> {
         if !self.evaluator.has_gradients() {
-            let around =
-                self.evaluator.score_all(self.stencil(&sample.position).collect(), false).await;
-            self.differences(sample, &around)
+            let around = self
+                .evaluator
+                .score_all(self.stencil(&sample.position).collect(), Detail::Value)
+                .await;
+            self.with_gradients(sample, &around)
         } else if sample.gradients.is_empty() {
-            self.evaluator.score(sample.position.clone(), true).await
+            self.evaluator.score(sample.position.clone(), Detail::Gradients).await
         } else {
             sample.clone()
         }
     }
 
     fn stencil(&self, centre: &[f64]) -> impl Iterator<Item = Vec<f64>> {
-        self.moving.iter().flat_map(move |&axis| {
-            let step = self.step.max(64.0 * f64::EPSILON * centre[axis].abs());
+        /// A step is at least so many last places of its position.
+        const LEAST_PLACES: f64 = 32.0;
+        self.steps.iter().flat_map(move |&(axis, step)| {
+            let step = step.max(LEAST_PLACES * self.evaluator.last_place(axis, centre[axis]));
             let forward =
                 if centre[axis] + step > self.evaluator.axes()[axis].high { -step } else { step };
-            [forward, -forward].into_iter().take(1 + usize::from(self.central)).map(move |step| {
-                let mut position = centre.to_vec();
-                position[axis] += step;
-                position
-            })
+            [forward, -forward].into_iter().take(1 + usize::from(self.is_central)).map(
+                move |step| {
+                    let mut position = centre.to_vec();
+                    position[axis] += step;
+                    position
+                },
+            )
         })
     }
 
-    fn differences(&mut self, centre: &Rc<Sample>, around: &[Rc<Sample>]) -> Rc<Sample> {
+    fn with_gradients(&mut self, centre: &Rc<Sample>, around: &[Rc<Sample>]) -> Rc<Sample> {
         if !centre.score.is_defined() || !around.iter().any(|end| end.score.is_defined()) {
             return centre.clone();
         }
         let axes = centre.position.len();
-        let mut derivatives = vec![0.0; axes * (1 + centre.constraints.len())];
-        self.blunt = false;
-        for (&axis, ends) in self.moving.iter().zip(around.chunks(1 + usize::from(self.central))) {
+        let mut gradients = vec![0.0; axes * (1 + centre.constraints.len())];
+        self.missed_change = false;
+        for (&(axis, _), ends) in
+            self.steps.iter().zip(around.chunks(1 + usize::from(self.is_central)))
+        {
             // Where a neighbour failed, the centre stands in for it.
             let end = |index| ends.get(index).filter(|end: &&Rc<Sample>| end.score.is_defined());
             let (a, b) = (end(0).unwrap_or(centre), end(1).unwrap_or(centre));
             let run = a.position[axis] - b.position[axis];
-            self.blunt |= a.score.value == centre.score.value;
+            self.missed_change |= a.score.value == centre.score.value;
             let constraints = a.constraints.iter().zip(&b.constraints).map(|(a, b)| a - b);
             let rises = [a.score.value - b.score.value].into_iter().chain(constraints);
             for (output, rise) in rises.enumerate().filter(|_| run != 0.0) {
-                derivatives[output * axes + axis] = finite_slope(rise / run);
+                gradients[output * axes + axis] = finite_slope(rise / run);
             }
         }
-        Rc::new(Sample { gradients: derivatives, ..centre.without_derivatives() })
+        Rc::new(Sample { gradients, ..centre.without_derivatives() })
     }
 }

@@ -1,4 +1,4 @@
-//! Climbs along the discrete axes. After each move, the continuous axes descend again.
+//! Climbs along the discrete axes. After each shift, any continuous axes descend again.
 
 use std::rc::Rc;
 
@@ -6,20 +6,24 @@ use rand::seq::SliceRandom;
 use rand::{Rng, RngExt};
 
 use super::descent::descend;
-use super::{Finish, Optimum, RefineOptions};
-use crate::problem::{Axis, Sample};
+use super::{Finish, Optimum, RefineOptions, Shape};
+use crate::problem::{Axis, Detail, Sample, Score};
 use crate::search::runtime::Evaluator;
+use crate::search::settings::Wanted;
 
-/// Steps along some axes, taken together.
-type Move = Vec<(usize, i64)>;
+/// Some axes, each with a number of steps to take along it.
+type Shift = Vec<(usize, i64)>;
 
 struct Climb<'a> {
     evaluator: Evaluator<'a>,
     options: RefineOptions<'a>,
-    mixed: bool,
+    /// Whether some axes are continuous.
+    is_mixed: bool,
+    /// Whether those descend at every neighbour, and not only at the promising ones.
+    is_thorough: bool,
     here: Optimum,
-    /// The least that a neighbour's value differs by: the scale on which ties are judged.
-    closest: f64,
+    /// The least that a neighbour's value differs by.
+    least_gap: f64,
 }
 
 pub async fn climb(
@@ -27,47 +31,29 @@ pub async fn climb(
     start: &Rc<Sample>,
     options: RefineOptions<'_>,
 ) -> Option<Optimum> {
-    let axes = evaluator.axes();
-    let stride = |(axis, levels): (usize, Option<u64>)| {
-        Some((axis, ((levels? as f64 * options.first_step / 2.0) as i64).max(1)))
-    };
-    let mut strides: Move = axes.iter().map(|a| a.levels).enumerate().filter_map(stride).collect();
-    let mixed = strides.len() < axes.len();
-    let here = Optimum::at(start.clone(), Finish::Converged);
-    let options = RefineOptions { known: None, ..options };
-    let mut climb = Climb { evaluator, options, mixed, here, closest: f64::INFINITY };
-    if mixed {
-        climb.here = descend(evaluator, start, options).await?;
+    let mut climb = Climb::new(evaluator, Optimum::at(start.clone(), Finish::Converged), options);
+    if climb.is_mixed {
+        climb.here = descend(evaluator, start, climb.options).await?;
     }
-    loop {
-        let mut moving = false;
-        strides.shuffle(&mut *evaluator.rng());
-        for (axis, stride) in &mut strides {
-            let mut gained = false;
-            while climb.try_moves(vec![vec![(*axis, *stride)], vec![(*axis, -*stride)]]).await {
-                *stride =
-                    stride.saturating_mul(1 + i64::from(std::mem::replace(&mut gained, true)));
-            }
-            moving |= gained || *stride > 1;
-            *stride = (*stride / 3).max(1);
-        }
-        if !moving {
-            let guided = evaluator.has_gradients() && !mixed && strides.len() > 1;
-            let moves =
-                if guided { climb.level_moves().await } else { pair_moves(evaluator, &strides) };
-            if !climb.try_moves(moves).await {
-                break;
-            }
-        }
+    Some(climb.run().await)
+}
+
+/// Climbs on from `end` until no neighbour is better, even with its continuous axes retuned.
+pub async fn climb_thoroughly(
+    evaluator: Evaluator<'_>,
+    end: Optimum,
+    options: RefineOptions<'_>,
+) -> Optimum {
+    let mut climb = Climb { is_thorough: true, ..Climb::new(evaluator, end, options) };
+    if !climb.is_mixed {
+        climb.here.finish = Finish::Converged;
     }
-    if climb.here.is_converged() && climb.closest.is_finite() {
-        climb.here.value_error += 1e-12 * climb.closest;
-    }
-    Some(climb.here)
+    climb.run().await
 }
 
 /// Single steps along two axes at once, which follow a valley or a constraint.
-fn pair_moves(evaluator: Evaluator, strides: &[(usize, i64)]) -> Vec<Move> {
+fn pair_shifts(evaluator: Evaluator, strides: &[(usize, i64)]) -> Vec<Shift> {
+    /// All the pairs of ten axes. Of more, a random choice is tried.
     const MOST_PAIRS: usize = 45;
     let count = strides.len();
     let pairs: Vec<(usize, usize)> = if count * (count - 1) / 2 <= MOST_PAIRS {
@@ -84,75 +70,174 @@ fn pair_moves(evaluator: Evaluator, strides: &[(usize, i64)]) -> Vec<Move> {
     pairs.into_iter().flat_map(signed).collect()
 }
 
-impl Climb<'_> {
-    /// Moves of a few steps along a few axes that the tangents say are feasible and only just
+impl<'a> Climb<'a> {
+    fn new(evaluator: Evaluator<'a>, here: Optimum, options: RefineOptions<'a>) -> Self {
+        let (options, is_mixed) = (
+            RefineOptions { known: None, ..options },
+            evaluator.continuous_axes().next().is_some(),
+        );
+        Self { evaluator, options, is_mixed, is_thorough: false, here, least_gap: f64::INFINITY }
+    }
+
+    async fn run(mut self) -> Optimum {
+        /// A stride doubles while it gains, and then shrinks by this factor until it is one step.
+        const SHRINKING: i64 = 3;
+        /// A black box's values tie within this share of the least gap to a neighbour's.
+        const TIE_SHARE: f64 = 1e-12;
+        let (evaluator, first_step) = (self.evaluator, self.options.first_step);
+        let first_stride = |(index, axis): (usize, &Axis)| {
+            let in_window = axis.levels? as f64 / (axis.high - axis.low);
+            Some((index, ((in_window * first_step / 2.0) as i64).max(1)))
+        };
+        let mut strides: Shift =
+            evaluator.axes().iter().enumerate().filter_map(first_stride).collect();
+        loop {
+            let mut is_moving = false;
+            strides.shuffle(&mut *evaluator.rng());
+            for (axis, stride) in &mut strides {
+                let mut gained = false;
+                while self.try_shifts(vec![vec![(*axis, *stride)], vec![(*axis, -*stride)]]).await {
+                    *stride =
+                        stride.saturating_mul(1 + i64::from(std::mem::replace(&mut gained, true)));
+                }
+                is_moving |= gained || *stride > 1;
+                *stride = (*stride / SHRINKING).max(1);
+            }
+            if !is_moving {
+                // A small lattice is answered from memory, which holds no gradients.
+                let is_guided = evaluator.has_gradients()
+                    && !self.is_mixed
+                    && strides.len() > 1
+                    && !evaluator.space().is_small();
+                let shifts = if is_guided {
+                    self.gentle_shifts().await
+                } else {
+                    pair_shifts(evaluator, &strides)
+                };
+                if !self.try_shifts(shifts).await && !self.try_shifts(self.leaps()).await {
+                    break;
+                }
+            }
+        }
+        if !self.is_mixed {
+            let by_gap = if self.least_gap.is_finite() { TIE_SHARE * self.least_gap } else { 0.0 };
+            self.here.value_error = self.here.sample.rounding.unwrap_or(by_gap);
+            self.here.shape =
+                if self.least_gap <= self.here.value_error { Shape::Flat } else { Shape::Isolated };
+        }
+        self.here
+    }
+
+    /// Where variables have few values, as places or colours do, order means little. These shifts
+    /// give one variable any other value, or make two exchange theirs.
+    fn leaps(&self) -> Vec<Shift> {
+        /// The numbers of values, and of axes, for which that is worth its calls.
+        const LEVELS: std::ops::RangeInclusive<u64> = 3..=16;
+        const AXES: std::ops::RangeInclusive<usize> = 4..=16;
+        let (axes, here) = (self.evaluator.axes(), self.here.position());
+        // Whoever wants every local optimum wants those that a leap would leave, too.
+        let is_wanted = self.evaluator.run.settings.optima == Wanted::Best;
+        if self.is_mixed || !is_wanted || !AXES.contains(&axes.len()) {
+            return Vec::new();
+        }
+        let place = |(index, axis): (usize, &Axis)| {
+            let levels = axis.levels.filter(|levels| LEVELS.contains(levels))?;
+            let level = (here[index] - axis.low) / (axis.high - axis.low) * levels as f64;
+            Some((index, (level as i64).min(levels as i64 - 1), levels as i64))
+        };
+        let places: Vec<_> = axes.iter().enumerate().filter_map(place).collect();
+        let mut shifts = Vec::new();
+        for (rank, &(axis, level, levels)) in places.iter().enumerate() {
+            let far = (0..levels).filter(|other| (other - level).abs() > 1);
+            shifts.extend(far.map(|other| vec![(axis, other - level)]));
+            let alike = places[..rank].iter().filter(|other| other.2 == levels);
+            shifts.extend(
+                alike.map(|&(other, its, _)| vec![(axis, its - level), (other, level - its)]),
+            );
+        }
+        shifts
+    }
+
+    /// Shifts of a few steps along three axes that the slopes say are feasible and only just
     /// downhill. Where every single step is uphill, these stay on the floor of a narrow valley.
-    async fn level_moves(&self) -> Vec<Move> {
-        const KEPT: usize = 24;
+    async fn gentle_shifts(&self) -> Vec<Shift> {
+        /// So many are drawn, which costs time, and the most level are scored, which costs calls.
         const DRAWN: usize = 300;
-        let (here, space) =
-            (self.evaluator.score(self.here.position().into(), true).await, self.evaluator.space());
+        const KEPT: usize = 24;
+        const MOST_STEPS: usize = 4;
+        let evaluator = self.evaluator;
+        let here = evaluator.score(self.here.position().into(), Detail::Gradients).await;
         let step = |(axis, &z): (&Axis, &f64)| {
-            let [up, down] = [1, -1].map(|way| (space.axis_domain(axis).stepped(z, way) - z).abs());
+            let [up, down] = [1, -1].map(|way| (evaluator.space().stepped(axis, z, way) - z).abs());
             up.max(down)
         };
-        let steps: Vec<f64> = space.axes().iter().zip(&here.position).map(step).collect();
-        let change = |output: usize, steps_taken: &[(usize, i64)]| {
-            let by_axis =
-                |g: &[f64]| steps_taken.iter().map(|&(a, k)| g[a] * steps[a] * k as f64).sum();
+        let steps: Vec<f64> = evaluator.axes().iter().zip(&here.position).map(step).collect();
+        let change = |output: usize, shift: &[(usize, i64)]| {
+            let by_axis = |g: &[f64]| shift.iter().map(|&(a, k)| g[a] * steps[a] * k as f64).sum();
             here.gradient(output).map_or(0.0, by_axis)
         };
-        let (mut rng, mut moves) = (self.evaluator.rng(), Vec::with_capacity(DRAWN));
+        let (mut rng, mut shifts) = (evaluator.rng(), Vec::with_capacity(DRAWN));
         for _ in 0..DRAWN {
             // One draw, taken apart, is several times faster than a draw for each choice.
             let mut digits = rng.next_u64();
             let mut digit = |base: usize| {
                 let wide = u128::from(digits) * base as u128;
                 digits = wide as u64;
-                (wide >> 64) as usize
+                (wide >> u64::BITS) as usize
             };
-            let reach = 1 + digit(4);
-            let mut taken =
-                [(); 3].map(|()| (digit(steps.len()), digit(2 * reach + 1) as i64 - reach as i64));
-            if change(0, &taken) > 0.0 {
-                taken.iter_mut().for_each(|(_, count)| *count = -*count);
+            let most = 1 + digit(MOST_STEPS);
+            let mut shift =
+                [(); 3].map(|()| (digit(steps.len()), digit(2 * most + 1) as i64 - most as i64));
+            if change(0, &shift) > 0.0 {
+                shift.iter_mut().for_each(|(_, count)| *count = -*count);
             }
-            let mut constraints = here.constraints.iter().enumerate();
-            let fall = -change(0, &taken);
-            let distinct =
-                taken[0].0 != taken[1].0 && taken[1].0 != taken[2].0 && taken[0].0 != taken[2].0;
-            if (distinct || steps.len() == 2)
+            let (mut constraints, fall) = (here.constraints.iter().enumerate(), -change(0, &shift));
+            let [a, b, c] = shift.map(|(axis, _)| axis);
+            if ((a != b && b != c && a != c) || steps.len() == 2)
                 && fall > 0.0
-                && constraints.all(|(index, c)| c + change(1 + index, &taken) <= c.max(0.0))
+                && constraints.all(|(index, c)| c + change(1 + index, &shift) <= c.max(0.0))
             {
-                moves.push((fall, taken));
+                shifts.push((fall, shift));
             }
         }
-        moves.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        moves.dedup_by(|a, b| a.0 == b.0);
-        moves.into_iter().take(KEPT).map(|(_, taken)| taken.into()).collect()
+        shifts.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
+        shifts.dedup_by(|a, b| a.0 == b.0);
+        shifts.into_iter().take(KEPT).map(|(_, shift)| shift.into()).collect()
     }
 
-    /// Takes the best of `moves` if it gains. Returns whether it did.
-    async fn try_moves(&mut self, moves: Vec<Move>) -> bool {
-        let space = self.evaluator.space();
-        let moved = |steps: Move| {
+    /// Takes the first of `shifts` that gains, trying the likeliest first. Returns whether one did.
+    async fn try_shifts(&mut self, shifts: Vec<Shift>) -> bool {
+        /// Of the neighbours that the multipliers do not expect to gain, so many descend anyway.
+        const LONG_SHOTS: usize = 2;
+        let (space, axes) = (self.evaluator.space(), self.evaluator.axes());
+        let shifted = |shift: Shift| {
             let mut position = self.here.position().to_vec();
-            for (axis, steps) in steps {
-                position[axis] =
-                    space.axis_domain(&space.axes()[axis]).stepped(position[axis], steps);
+            for (axis, steps) in shift {
+                position[axis] = space.stepped(&axes[axis], position[axis], steps);
             }
             Some(position).filter(|position| position != self.here.position())
         };
-        let positions = moves.into_iter().filter_map(moved).collect();
-        let mut neighbours = self.evaluator.score_all(positions, false).await;
-        neighbours.sort_by(|a, b| a.score.order(b.score));
-        for neighbour in neighbours.into_iter().filter(|neighbour| neighbour.score.is_defined()) {
-            let level = self.here.score;
+        let is_single = shifts.iter().all(|shift| shift.len() == 1);
+        let mut neighbours = self
+            .evaluator
+            .score_all(shifts.into_iter().filter_map(shifted).collect(), Detail::Value)
+            .await;
+        neighbours.retain(|neighbour| neighbour.score.is_defined());
+        let (score, multipliers) = (self.here.score, self.here.multipliers.clone());
+        let expected = |sample: &Sample| match multipliers.is_empty() || !score.is_feasible() {
+            true => sample.score,
+            false => Score::feasible(sample.lagrangian(&multipliers)),
+        };
+        neighbours.sort_by(|a, b| expected(a).order(expected(b)));
+        if self.is_mixed && !(self.is_thorough && is_single) {
+            let promising = neighbours.partition_point(|neighbour| expected(neighbour) < score);
+            neighbours.truncate(promising + LONG_SHOTS);
+        }
+        for neighbour in neighbours {
             let mut there = Optimum::at(neighbour, Finish::Converged);
-            if self.mixed {
-                let cutoff = if level.is_feasible() {
-                    level.value.min(self.options.cutoff)
+            if self.is_mixed {
+                let cutoff = if score.is_feasible() {
+                    score.value.min(self.options.cutoff)
                 } else {
                     self.options.cutoff
                 };
@@ -161,13 +246,18 @@ impl Climb<'_> {
                     inverse_curvature: self.here.inverse_curvature,
                     ..self.options
                 };
-                there = descend(self.evaluator, &there.sample, options).await.unwrap_or(there);
+                let Some(retuned) = descend(self.evaluator, &there.sample, options).await else {
+                    continue;
+                };
+                there = retuned;
             }
-            if there.score < level && !(self.mixed && there.ties(&self.here, None)) {
-                (self.here, self.closest) = (there, f64::INFINITY);
+            if there.score < score && !(self.is_mixed && there.ties(&self.here, None)) {
+                (self.here, self.least_gap) = (there, f64::INFINITY);
                 return true;
             }
-            self.closest = self.closest.min((there.score.value - level.value).abs());
+            if there.score.is_feasible() {
+                self.least_gap = self.least_gap.min((there.score.value - score.value).abs());
+            }
         }
         false
     }

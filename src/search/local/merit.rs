@@ -2,7 +2,7 @@
 
 use super::qp::{Solution, Tangent};
 use super::warp::Warp;
-use crate::problem::{Constraint, Sample};
+use crate::problem::{Axis, Constraint, Sample};
 use crate::search::runtime::Evaluator;
 use crate::vector::{dot, norm};
 
@@ -13,12 +13,15 @@ const PENALTY_FACTOR: f64 = 1.5;
 const MARGIN_ROUNDINGS: f64 = 4.0;
 /// The rounding error of a position at zero, so that no margin vanishes.
 const LEAST_ROUNDING: f64 = 1e-20;
+/// Margins widen by this factor at a time. Those that begin at zero stay there for one turn.
+const WIDENING: f64 = 2.0;
 /// Margins are never widened by more than this. A constraint that still fails is not just rounded.
 const MOST_WIDENING: f64 = 1e8;
 
 /// Constraints here are the warped ones.
 pub struct Merit<'a> {
     kinds: &'a [Constraint],
+    axes: &'a [Axis],
     pub warp: Warp,
     /// The weight of the value: 0 while the constraints conflict, so that only they count.
     value_weight: f64,
@@ -30,7 +33,7 @@ pub struct Merit<'a> {
 }
 
 /// The change in an output if the position moved by its own rounding error.
-fn rounding_of(gradient: &[f64], position: &[f64]) -> f64 {
+pub fn rounding_of(gradient: &[f64], position: &[f64]) -> f64 {
     f64::EPSILON * gradient.iter().zip(position).map(|(slope, z)| (slope * z).abs()).sum::<f64>()
 }
 
@@ -40,6 +43,7 @@ impl<'a> Merit<'a> {
         let (warp, zeros) = (Warp::new(evaluator), vec![0.0; kinds.len()]);
         Self {
             kinds,
+            axes: evaluator.axes(),
             warp,
             value_weight: 1.0,
             penalties: zeros.clone(),
@@ -70,14 +74,21 @@ impl<'a> Merit<'a> {
         let weighted = self.penalties.iter().zip(constraints);
         let penalised: f64 =
             weighted.map(|(p, row)| p * rounding_of(&row.normal, &at.position)).sum();
-        let by_position = rounding_of(at.gradient(0).unwrap_or_default(), &at.position);
+        // A bound or a step is met exactly, so a slope there adds no error.
+        let is_rounded =
+            |(axis, z): &(&Axis, &f64)| axis.levels.is_none() && axis.low < **z && **z < axis.high;
+        let slopes = self.axes.iter().zip(&at.position).zip(at.gradient(0).unwrap_or_default());
+        let by_position: f64 = slopes
+            .filter(|(place, _)| is_rounded(place))
+            .map(|((_, z), slope)| f64::EPSILON * (slope * z).abs())
+            .sum();
         let value = f64::EPSILON * at.score.value.abs() + by_position;
         2.0 * (self.value_weight * value + self.widening * penalised)
     }
 
     /// Aims further inside the inequalities. Returns false once that cannot be the cure.
     pub fn widen_margins(&mut self) -> bool {
-        self.widening *= 2.0;
+        self.widening *= WIDENING;
         self.widening < MOST_WIDENING
     }
 
@@ -88,10 +99,12 @@ impl<'a> Merit<'a> {
             let slopes = gradient.unwrap_or_default().iter().zip(held);
             let normal: Vec<f64> =
                 slopes.map(|(g, &held)| if held { 0.0 } else { factor * g }).collect();
-            // A limit on a single variable can usually be met exactly, as users expect.
-            let simple = normal.iter().filter(|&&slope| slope != 0.0).count() == 1;
+            // A limit on a single variable can usually be met exactly, as users expect. One with a
+            // tolerance needs no margin, and may be half of an equality, which leaves room for none.
+            let simple = at.tolerance(index) > 0.0
+                || normal.iter().filter(|&&slope| slope != 0.0).count() == 1;
             let roundings = if simple {
-                (self.widening - 2.0).max(0.0)
+                (self.widening - WIDENING).max(0.0)
             } else {
                 MARGIN_ROUNDINGS * self.widening
             };
@@ -135,7 +148,7 @@ impl<'a> Merit<'a> {
     pub fn slack(&self, sample: &Sample, multipliers: &[f64]) -> f64 {
         let room = |index: usize| match self.kinds[index] {
             Constraint::Inequality => sample.constraints[index].abs(),
-            Constraint::Equality { tolerance } => 2.0 * tolerance,
+            Constraint::Equality { .. } => 2.0 * sample.tolerance(index),
         };
         multipliers
             .iter()

@@ -1,30 +1,46 @@
 //! Local refinement: from a point in a basin to its optimum, or to an early verdict against it.
 //!
-//! The numerical cores take plain values: `bfgs`, `gauss_newton`, `qp`, `cma` and
-//! `shrinking_cloud`. The refiners drive them with an evaluator: `descent`, `lattice` and `sampling`.
+//! - The numerical cores take plain values: `bfgs`, `gauss_newton`, `qp`, `cma`, `shrinking_cloud`.
+//! - The refiners drive them with an evaluator: `descent` (by `newton`, `merit`, `differences`,
+//!   `warp`, `scaling` and `restoration`), `roots`, `lattice`, `branch` and `sampling`. This file chooses among them.
+//! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
+//!   `returns` and `escape`.
 
 mod bfgs;
+mod bowl;
+mod branch;
+mod check;
 mod cma;
+mod curvature;
 mod descent;
 mod differences;
+mod escape;
 mod gauss_newton;
 mod lattice;
+mod line;
 mod merit;
 mod newton;
 mod optimum;
+mod poll;
 mod qp;
+mod restoration;
+mod returns;
+mod roots;
 mod sampling;
+mod scaling;
 mod shrinking_cloud;
 mod warp;
 
 use std::rc::Rc;
 
+pub use branch::search as branch_and_bound;
+pub use check::check;
 pub use cma::population;
-pub use optimum::{Finish, Optimum, SAME_PLACE};
+pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use sampling::zoom_in;
 pub use warp::Warp;
 
-use super::runtime::Evaluator;
+use super::runtime::{Evaluator, View};
 use super::settings::Wanted;
 use crate::problem::{Sample, Score};
 use crate::vector::distance;
@@ -34,27 +50,56 @@ use crate::vector::distance;
 pub struct RefineOptions<'a> {
     /// The length of the first step.
     pub first_step: f64,
-    /// That of a similar basin, if there is one.
+    /// A first guess at the inverse of the second derivative, from a similar basin.
     pub inverse_curvature: Option<f64>,
     /// Give up on a basin that will not get down to this value.
     pub cutoff: f64,
     /// How far a typical point's value lies above the best, or 0 if that is not known.
     pub relief: f64,
-    /// Differences in value below this may be a black box's own rounding.
+    /// Differences in value below this are rounding, as far as is known.
     pub value_noise: f64,
+    /// Give up on a basin where the residuals of a sum of squares do not vanish.
+    pub wants_only_roots: bool,
     /// Give up on a cloud as soon as it drifts toward one of the best optima.
     pub avoids_best: bool,
     /// Give up on a basin that is known.
     pub known: Option<&'a dyn KnownOptima>,
 }
 
-/// What refiners may ask about the optima found so far, so as not to find one again.
+impl<'a> RefineOptions<'a> {
+    pub fn knowing(self, known: &'a dyn KnownOptima) -> Self {
+        Self { known: Some(known), ..self }
+    }
+
+    /// These options of the view `from`, for the view `to`. The first step is left as it is.
+    pub fn converted(self, from: &View, to: &View) -> Self {
+        let [cutoff, relief, value_noise] = [self.cutoff, self.relief, self.value_noise]
+            .map(|value| value * (from.value_unit / to.value_unit));
+        Self { cutoff, relief, value_noise, inverse_curvature: None, known: None, ..self }
+    }
+
+    /// Whether a value's `error` is so large that it could only come of an infinite slope.
+    fn is_meaningless(&self, error: f64, value: f64) -> bool {
+        const LARGEST_SHARE: f64 = 0.01;
+        self.relief > 0.0 && error > LARGEST_SHARE * (value.abs() + self.relief)
+    }
+
+    /// Slopes stop short at a kink, so a stalled end just above the cutoff may yet tie.
+    pub fn may_tie_past_kink(&self, end: &Optimum) -> bool {
+        /// As a share of the relief. More finds more kinked ties, and samples more basins in vain.
+        const MARGIN: f64 = 0.01;
+        end.score <= Score::feasible(self.cutoff + MARGIN * self.relief)
+    }
+}
+
+/// What refiners may ask of the optima found so far, so as not to find one again.
 pub trait KnownOptima {
-    /// Whether `sample`, which has its gradient, lies in the bowl of one.
-    fn bowl_holds(&self, sample: &Sample) -> bool;
+    /// Whether a descent at `sample`, which has its gradient, is in the bowl of one. If so, it is
+    /// counted as having arrived there.
+    fn record_if_in_known_bowl(&self, sample: &Sample) -> bool;
 
     /// Whether a cloud that set out from `origin` is closing in on one of the best.
-    fn draws_cloud(
+    fn is_nearing_best(
         &self,
         origin: &[f64],
         centre: &[f64],
@@ -62,8 +107,8 @@ pub trait KnownOptima {
         options: &RefineOptions,
     ) -> bool;
 
-    /// Whether a converged one lies at the same place as `end`, and is no worse.
-    fn covers(&self, end: &Optimum) -> bool;
+    /// Whether a descent has stalled at one that is no worse. If so, it is counted likewise.
+    fn record_if_at_known(&self, end: &Optimum) -> bool;
 }
 
 /// Refines `start` by its slopes and single steps alone.
@@ -72,7 +117,7 @@ pub async fn follow_slopes(
     start: &Rc<Sample>,
     options: RefineOptions<'_>,
 ) -> Option<Optimum> {
-    if evaluator.space().has_steps() {
+    if evaluator.has_discrete_axes() {
         lattice::climb(evaluator, start, options).await
     } else {
         descent::descend(evaluator, start, options).await
@@ -80,15 +125,12 @@ pub async fn follow_slopes(
 }
 
 /// Refines `start` by its slopes, and by sampling if they fail somewhere promising. Returns nothing
-/// if it leads to a known optimum.
+/// if it leads to a known optimum, or misses the roots of equations that have some.
 pub async fn refine(
     evaluator: Evaluator<'_>,
     start: &Rc<Sample>,
     options: RefineOptions<'_>,
 ) -> Option<Optimum> {
-    /// Slopes stop short at a kink, so an end this share of the relief above the cutoff may yet
-    /// tie. More finds more kinked ties, and samples more basins in vain.
-    const KINK_MARGIN: f64 = 0.01;
     /// The first spread of sampling after a descent, as a share of the descent's first step.
     const SPREAD_AFTER_DESCENT: f64 = 0.1;
     let end = follow_slopes(evaluator, start, options).await?;
@@ -96,14 +138,13 @@ pub async fn refine(
     let leads = |best: Rc<Sample>| distance(&best.position, end.position()) < options.first_step;
     let wanted = options.cutoff.is_finite()
         || evaluator.run.settings.optima == Wanted::All
-        || evaluator.run.best().is_some_and(leads);
-    let promising =
-        wanted && end.score <= Score::feasible(options.cutoff + KINK_MARGIN * options.relief);
+        || evaluator.best().is_some_and(leads);
+    let promising = wanted && options.may_tie_past_kink(&end);
     let axes = evaluator.dimensions();
     if end.finish != Finish::Stalled || !promising || axes > sampling::MOST_AXES {
         return Some(end);
     }
-    if options.known.is_some_and(|known| known.covers(&end)) {
+    if options.known.is_some_and(|known| known.record_if_at_known(&end)) {
         return None;
     }
     let size = (SPREAD_AFTER_DESCENT * options.first_step, population(axes));

@@ -5,8 +5,8 @@ use std::rc::Rc;
 
 use super::cma::{self, Cma};
 use super::shrinking_cloud::ShrinkingCloud;
-use super::{Finish, Optimum, RefineOptions, follow_slopes, refine};
-use crate::problem::{Sample, Score};
+use super::{Finish, Optimum, RefineOptions, Shape, follow_slopes, refine};
+use crate::problem::{Detail, Sample, Score};
 use crate::search::runtime::Evaluator;
 use crate::vector::{distance, ranking};
 
@@ -33,11 +33,11 @@ async fn sample_until<S: Sampler>(
     is_done: impl Fn(&S) -> bool,
 ) -> Option<()> {
     loop {
-        let samples = evaluator.score_all(sampler.ask(evaluator), false).await;
+        let samples = evaluator.score_all(sampler.ask(evaluator), Detail::Value).await;
         sampler.tell(&samples, &ranking(&Score::costs(samples.iter().map(|s| s.score))));
         let (centre, spread) = sampler.extent();
         if let Some((origin, known)) = origin.zip(options.known)
-            && known.draws_cloud(origin, centre, spread, &options)
+            && known.is_nearing_best(origin, centre, spread, &options)
         {
             return None;
         }
@@ -88,12 +88,12 @@ impl Zoom {
         /// It is given up if its best is more than so many value ranges above the cutoff. Fewer
         /// save calls, but lose rough funnels that are deeper than they look.
         const HOPELESS_RANGES: f64 = 6.5;
-        /// The basin's bottom is taken to lie within so many radii of the best sample.
-        const ERROR_RADII: f64 = 1.5;
+        /// The basin's bottom is taken to lie within so many deviations of the best sample.
+        const ERROR_SPREADS: f64 = 1.5;
         let hope = self.best().score.value - HOPELESS_RANGES * self.value_range()?;
-        (self.cloud.spread < JUDGED_FROM * first_spread && hope > cutoff).then(|| Optimum {
-            position_error: ERROR_RADII * self.cloud.radius(),
-            ..Optimum::at(self.best().clone(), Finish::Abandoned)
+        (self.cloud.spread < JUDGED_FROM * first_spread && hope > cutoff).then(|| {
+            Optimum::at(self.best().clone(), Finish::Abandoned)
+                .within(ERROR_SPREADS * self.cloud.spread)
         })
     }
 }
@@ -108,7 +108,7 @@ pub async fn zoom_in(
     options: RefineOptions<'_>,
 ) -> Option<Optimum> {
     if evaluator.dimensions() > MOST_AXES {
-        return refine(evaluator, &evaluator.score(start, true).await, options).await;
+        return refine(evaluator, &evaluator.score(start, Detail::Gradients).await, options).await;
     }
     let cloud = ShrinkingCloud { centre: start.clone(), spread };
     let mut zoom = Zoom { cloud, recent: Vec::new() };
@@ -144,9 +144,9 @@ pub async fn zoom_in(
 struct Adaptation {
     cma: Cma,
     best: Rc<Sample>,
-    /// The best and the median score of the last `window` generations.
+    /// The best and the median score of the last `history_length` generations.
     history: VecDeque<(Score, Score)>,
-    window: usize,
+    history_length: usize,
     /// The best median so far, and its generation.
     best_median: (Score, usize),
 }
@@ -166,7 +166,7 @@ impl Sampler for Adaptation {
         if median < self.best_median.0 {
             self.best_median = (median, self.cma.generation);
         }
-        if self.history.len() == self.window {
+        if self.history.len() == self.history_length {
             self.history.pop_front();
         }
         self.history.push_back((first.score, median));
@@ -180,13 +180,15 @@ impl Sampler for Adaptation {
 impl Adaptation {
     fn new(start: &Rc<Sample>, spread: f64, population: usize) -> Self {
         /// Progress is judged over so many generations, plus so many samples per axis. A longer
-        /// window ends fewer searches too soon, and all of them later.
-        const WINDOW: (usize, usize) = (5, 10);
+        /// history ends fewer searches too soon, and all of them later.
+        const HISTORY_GENERATIONS: usize = 5;
+        const HISTORY_SAMPLES_PER_AXIS: usize = 10;
         Self {
             cma: Cma::new(&start.position, spread, population),
             best: start.clone(),
             history: VecDeque::new(),
-            window: WINDOW.0 + WINDOW.1 * start.position.len() / population,
+            history_length: HISTORY_GENERATIONS
+                + HISTORY_SAMPLES_PER_AXIS * start.position.len() / population,
             best_median: (Score::UNDEFINED, 0),
         }
     }
@@ -201,6 +203,18 @@ impl Adaptation {
         feasible.then_some(high - low)
     }
 
+    /// How far the better generations' best values lie above the best. Unlike the range, it ignores
+    /// the points beyond a jump.
+    fn scatter(&self) -> f64 {
+        /// The quantile taken. Lower survives more points beyond a jump, and splits more ties.
+        const BETTER: f64 = 0.4;
+        let bests = self.history.iter().filter(|(first, _)| first.is_feasible());
+        let mut rises: Vec<f64> =
+            bests.map(|(first, _)| first.value - self.best.score.value).collect();
+        rises.sort_by(f64::total_cmp);
+        rises.get((BETTER * rises.len() as f64) as usize).copied().unwrap_or(0.0)
+    }
+
     /// The result, if the search has converged or stagnated, or will not get down to the cutoff.
     fn end(&self, RefineOptions { cutoff, value_noise, .. }: RefineOptions) -> Option<Optimum> {
         /// The value may yet fall by so many times its recent range.
@@ -208,33 +222,47 @@ impl Adaptation {
         /// Values that agree within this share differ by rounding alone.
         const ROUNDING: f64 = 8.0 * f64::EPSILON;
         /// It has stagnated when the median has not improved for so many generations, plus so many
-        /// windows.
-        const PATIENCE: (usize, usize) = (20, 4);
+        /// histories.
+        const PATIENT_GENERATIONS: usize = 20;
+        const PATIENT_HISTORIES: usize = 4;
         /// A cloud that stagnates at less than this spread has converged as far as noise allows.
         const NOISY_SPREAD: f64 = 1e-6;
+        /// A position counts as at least this large, or one of zero would be refined for ever.
+        const LEAST_SIZE: f64 = 1e-6;
+        /// The best point is a stray from the start, and no optimum, if it lies further from the
+        /// cloud than this distance plus so many spreads.
+        const STRAY_DISTANCE: f64 = 1e-4;
+        const STRAY_SPREADS: f64 = 100.0;
+        /// The range of the position error, which is otherwise the spread.
+        const POSITION_ERRORS: (f64, f64) = (1e-4, 0.01);
+        /// A cloud drawn out this far may lie along a ridge, or have stalled in a sharp valley.
+        const ELONGATED: f64 = 1e5;
         let (value, spread) = (self.best.score.value, self.cma.spread());
-        let range = self.value_range().filter(|_| self.history.len() == self.window);
-        let size = self.cma.mean().iter().fold(1e-6, |size: f64, z| size.max(z.abs()));
+        let range = self.value_range().filter(|_| self.history.len() == self.history_length);
+        let size = self.cma.mean().iter().fold(LEAST_SIZE, |size: f64, z| size.max(z.abs()));
         let is_level = |range: f64| range <= value_noise.max(ROUNDING * value.abs());
         let is_hopeless = |range| value.min(self.history[0].0.value - HOPE_RANGES * range) > cutoff;
         let finish = if spread < LEAST_SPREAD * size || range.is_some_and(is_level) {
-            Finish::Converged
+            Finish::Rested
         } else if range.is_some_and(is_hopeless) {
             Finish::Abandoned
-        } else if self.cma.generation > self.best_median.1 + PATIENCE.0 + PATIENCE.1 * self.window {
-            if spread < NOISY_SPREAD { Finish::Converged } else { Finish::Stalled }
+        } else if self.cma.generation
+            > self.best_median.1 + PATIENT_GENERATIONS + PATIENT_HISTORIES * self.history_length
+        {
+            if spread < NOISY_SPREAD { Finish::Rested } else { Finish::Stalled }
         } else {
             return None;
         };
-        // The best point may be a stray from the start, and no optimum.
-        let strayed = distance(self.cma.mean(), &self.best.position) > 1e-4 + 100.0 * spread;
-        let finish = if strayed && range != Some(0.0) { Finish::Abandoned } else { finish };
-        let mut optimum = Optimum::at(self.best.clone(), finish);
-        optimum.position_error = spread.clamp(1e-4 * size.min(1.0), 0.01);
-        // A cloud squeezed flat may have stalled on the sloping floor of a sharp valley.
-        optimum.doubtful = self.cma.elongation() > 1e5;
-        if finish == Finish::Converged {
-            optimum.value_error = HOPE_RANGES * self.value_range().unwrap_or(0.0);
+        let has_strayed = distance(self.cma.mean(), &self.best.position)
+            > STRAY_DISTANCE + STRAY_SPREADS * spread;
+        let finish = if has_strayed && range != Some(0.0) { Finish::Abandoned } else { finish };
+        let error = spread.clamp(POSITION_ERRORS.0 * size.min(1.0), POSITION_ERRORS.1);
+        let mut optimum = Optimum::at(self.best.clone(), finish).within(error);
+        if finish == Finish::Rested {
+            optimum.is_sampled = true;
+            optimum.value_error = HOPE_RANGES * self.scatter();
+            optimum.shape =
+                if self.cma.elongation() > ELONGATED { Shape::Flat } else { Shape::Isolated };
         }
         Some(optimum)
     }
@@ -256,11 +284,11 @@ pub async fn adapt(
         sample_until(evaluator, &mut search, origin, options, is_done).await?;
         let (end, spread) = (search.end(options), search.cma.spread());
         // A cloud may collapse between the points of a lattice, so single steps have the last word.
-        if spread < handover || evaluator.space().has_steps() {
+        if spread < handover || evaluator.has_discrete_axes() {
             handover = 0.0;
             let nearby = RefineOptions { first_step: spread, ..options };
             let end = follow_slopes(evaluator, &search.best, nearby).await?;
-            if end.is_converged() {
+            if end.is_at_rest() {
                 return Some(end);
             }
         }

@@ -11,9 +11,10 @@ pub use full::Sketched;
 
 use super::epoch::Recipe;
 use super::local::Optimum;
+use super::optima::Arrivals;
 use super::runtime::{Evaluator, Next, Planner, Run, Task};
 use super::settings::{Method, Settings, Stop};
-use crate::problem::{Problem, Traits};
+use crate::problem::{Detail, Problem, Traits};
 
 /// The state of each method. Only one is in use.
 #[derive(Default, Deserialize, Serialize)]
@@ -33,7 +34,7 @@ impl Planner for Methods {
             _ if run.is_exhausted() => Next::Stop(Stop::Exhausted),
             (1.., Method::Paper) => self.paper.next(evaluator),
             // With every variable fixed there is one point to score.
-            (0, _) => Next::Task(Task::simple(evaluator.score(Vec::new(), false))),
+            (0, _) => Next::Task(Task::simple(evaluator.score(Vec::new(), Detail::Value))),
         }
     }
 }
@@ -43,8 +44,15 @@ impl Methods {
         self.full.sketched = Some(sketched);
     }
 
-    pub fn optima(&self) -> Vec<Optimum> {
-        [self.paper.optima(), self.full.optima()].concat()
+    pub fn has_settled(&self) -> bool {
+        self.full.has_settled.get()
+    }
+
+    /// In the plain view.
+    pub fn optima(&self, run: &Run) -> Vec<(Optimum, Arrivals)> {
+        let unrefined =
+            self.paper.take_optima().into_iter().map(|optimum| (optimum, Arrivals::default()));
+        unrefined.chain(self.full.optima(run)).collect()
     }
 }
 

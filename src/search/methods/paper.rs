@@ -55,7 +55,7 @@ impl Paper {
         }
     }
 
-    pub fn optima(&self) -> Vec<Optimum> {
+    pub fn take_optima(&self) -> Vec<Optimum> {
         self.optima.take()
     }
 
@@ -90,11 +90,7 @@ fn champions(expressed: &Expressed, best: Option<Rc<Sample>>) -> Vec<Optimum> {
         // Nothing is refined, so the lead over the next best nearby is the only sign of the error.
         let value_error =
             runner_up.map_or(0.0, |other| (other.score.value - sample.score.value).abs());
-        Optimum {
-            value_error,
-            position_error: NICHE_RADIUS,
-            ..Optimum::at(sample, Finish::Abandoned)
-        }
+        Optimum { value_error, ..Optimum::at(sample, Finish::Abandoned).within(NICHE_RADIUS) }
     };
     let near = |a: &Sample, b: &Sample| distance(&a.position, &b.position) < NICHE_RADIUS;
     let by_score = |a: &&Rc<Sample>, b: &&Rc<Sample>| a.score.order(b.score);

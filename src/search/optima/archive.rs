@@ -1,4 +1,4 @@
-//! The optima found so far, by rank and by place.
+//! The optima found so far, by rank and by place, each with the searches that have reached it.
 
 use std::ops::Index;
 use std::rc::Rc;
@@ -8,27 +8,50 @@ use serde::{Deserialize, Serialize};
 
 use super::Neighbours;
 use crate::problem::Score;
-use crate::search::local::{Optimum, SAME_PLACE};
+use crate::search::local::{Optimum, Shape};
 
-/// Names an entry for as long as it stays unchanged.
+/// Names an entry for as long as it stays unchanged. Later entries have higher ones.
 pub type Id = u64;
+
+/// The searches that have ended at an optimum.
+#[derive(Clone, Copy, Default, Deserialize, Serialize)]
+pub struct Arrivals {
+    /// Those whose start owed nothing to this optimum.
+    pub independent: u32,
+    /// Whether the first was not one of them, but came by way of other optima. It counts as one
+    /// more, since the run as a whole is a search too.
+    pub by_others: bool,
+    /// How often its surroundings have been surveyed for others that crowd it.
+    pub surveys: u32,
+}
+
+impl Arrivals {
+    pub fn first(is_independent: bool) -> Self {
+        Self { independent: u32::from(is_independent), by_others: !is_independent, surveys: 0 }
+    }
+
+    pub fn count(self) -> u32 {
+        (self.independent + u32::from(self.by_others)).max(1)
+    }
+}
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Archive {
-    entries: FxHashMap<Id, Rc<Optimum>>,
-    /// Best first.
+    entries: FxHashMap<Id, (Rc<Optimum>, Arrivals)>,
+    /// All entries, and those not yet checked. Best first.
     ranking: Vec<(Score, Id)>,
+    unchecked: Vec<(Score, Id)>,
     next_id: Id,
     converged: usize,
     neighbours: Neighbours,
-    pub has_ridge: bool,
+    has_continuum: bool,
 }
 
 impl Index<Id> for Archive {
     type Output = Rc<Optimum>;
 
     fn index(&self, id: Id) -> &Rc<Optimum> {
-        &self.entries[&id]
+        &self.entries[&id].0
     }
 }
 
@@ -41,8 +64,21 @@ impl Archive {
         self.converged
     }
 
+    /// Whether any entry has ever stood for a ridge or a plateau.
+    pub fn has_continuum(&self) -> bool {
+        self.has_continuum
+    }
+
+    pub fn contains(&self, id: Id) -> bool {
+        self.entries.contains_key(&id)
+    }
+
     pub fn get(&self, rank: usize) -> Option<(Id, &Rc<Optimum>)> {
-        self.ranking.get(rank).map(|&(_, id)| (id, &self.entries[&id]))
+        self.ranking.get(rank).map(|&(_, id)| (id, &self[id]))
+    }
+
+    pub fn best(&self) -> Option<&Rc<Optimum>> {
+        self.get(0).map(|(_, best)| best)
     }
 
     pub fn ranked(&self) -> impl Iterator<Item = (Id, &Rc<Optimum>)> {
@@ -51,56 +87,83 @@ impl Archive {
 
     /// The entries from this rank down.
     pub fn ids_from(&self, rank: usize) -> impl Iterator<Item = Id> {
-        self.ranking.iter().skip(rank).map(|&(_, id)| id)
+        self.ranking[rank.min(self.len())..].iter().map(|&(_, id)| id)
     }
 
-    pub fn contains(&self, id: Id) -> bool {
-        self.entries.contains_key(&id)
-    }
-
-    pub fn best(&self) -> Option<&Rc<Optimum>> {
-        self.get(0).map(|(_, best)| best)
-    }
-
-    /// How many entries rank before `score`.
-    pub fn rank(&self, score: Score) -> usize {
-        self.ranking.partition_point(|&(other, _)| other < score)
+    /// The entries that no check has judged, with their ranks. Best first.
+    pub fn unchecked(&self) -> impl Iterator<Item = (usize, Id)> {
+        self.unchecked
+            .iter()
+            .map(|entry| (self.ranking.partition_point(|other| other < entry), entry.1))
     }
 
     /// About how many entries tie for best: exactly, if their errors are alike.
     pub fn tied(&self, tolerance: Option<f64>) -> usize {
         let ties = |best: &Rc<Optimum>| {
-            self.ranking.partition_point(|(_, id)| self.entries[id].ties(best, tolerance))
+            self.ranking.partition_point(|&(_, id)| self[id].ties(best, tolerance))
         };
         self.best().map_or(0, ties)
     }
 
-    pub fn insert(&mut self, mut optimum: Optimum) -> Id {
+    pub fn arrivals(&self, id: Id) -> Arrivals {
+        self.entries[&id].1
+    }
+
+    /// Counts so many more independent searches as having ended at an entry, if it is still there.
+    pub fn add_arrivals(&mut self, id: Id, count: u32) {
+        self.entries.entry(id).and_modify(|(_, arrivals)| arrivals.independent += count);
+    }
+
+    pub fn add_survey(&mut self, id: Id) {
+        self.entries.entry(id).and_modify(|(_, arrivals)| arrivals.surveys += 1);
+    }
+
+    pub fn insert(&mut self, mut optimum: Optimum, arrivals: Arrivals) -> Id {
         if !optimum.sample.gradients.is_empty() {
             optimum.sample = Rc::new(optimum.sample.without_derivatives());
         }
-        let id = self.next_id;
+        let key = (optimum.score, self.next_id);
         self.next_id += 1;
-        let rank = self.ranking.partition_point(|&(other, _)| other <= optimum.score);
-        self.ranking.insert(rank, (optimum.score, id));
-        self.converged += usize::from(optimum.is_converged());
-        self.neighbours.insert(optimum.position(), id);
-        self.entries.insert(id, Rc::new(optimum));
-        id
-    }
-
-    pub fn remove(&mut self, id: Id) {
-        if let Some(optimum) = self.entries.remove(&id) {
-            let rank = self.ranking.partition_point(|&entry| entry < (optimum.score, id));
-            self.ranking.remove(rank);
-            self.neighbours.remove(optimum.position(), id);
-            self.converged -= usize::from(optimum.is_converged());
+        for list in
+            [Some(&mut self.ranking), (!optimum.is_checked()).then_some(&mut self.unchecked)]
+                .into_iter()
+                .flatten()
+        {
+            list.insert(list.partition_point(|&other| other < key), key);
         }
+        self.converged += usize::from(optimum.is_converged());
+        self.has_continuum |= optimum.shape == Shape::Continuum;
+        self.neighbours.insert(optimum.position(), key.1);
+        self.entries.insert(key.1, (Rc::new(optimum), arrivals));
+        key.1
     }
 
-    /// Whether there is an entry at this place. It reads no entry, which matters among thousands.
-    pub fn holds(&self, position: &[f64]) -> bool {
-        self.neighbours.nearest(position, SAME_PLACE, |_| true).is_some()
+    pub fn remove(&mut self, id: Id) -> Option<(Rc<Optimum>, Arrivals)> {
+        let (optimum, arrivals) = self.entries.remove(&id)?;
+        for list in
+            [Some(&mut self.ranking), (!optimum.is_checked()).then_some(&mut self.unchecked)]
+                .into_iter()
+                .flatten()
+        {
+            list.remove(list.partition_point(|&other| other < (optimum.score, id)));
+        }
+        self.neighbours.remove(optimum.position(), id);
+        self.converged -= usize::from(optimum.is_converged());
+        Some((optimum, arrivals))
+    }
+
+    /// The same entries, each changed by `change`.
+    pub fn mapped(&self, change: impl Fn(Optimum) -> Optimum) -> Self {
+        let mut mapped = Self { next_id: self.next_id, ..Self::default() };
+        for (id, optimum) in self.ranked() {
+            mapped.insert(change(Optimum::clone(optimum)), self.arrivals(id));
+        }
+        mapped
+    }
+
+    /// Whether there is an entry within `radius`. It reads no entry, which matters among thousands.
+    pub fn has_within(&self, position: &[f64], radius: f64) -> bool {
+        self.neighbours.nearest(position, radius, |_| true).is_some()
     }
 
     /// The nearest entry within `radius` that `accept` takes, and its distance.
@@ -110,8 +173,7 @@ impl Archive {
         radius: f64,
         accept: impl Fn(&Optimum) -> bool,
     ) -> Option<(Id, Rc<Optimum>, f64)> {
-        let (id, gap) =
-            self.neighbours.nearest(position, radius, |id| accept(&self.entries[&id]))?;
-        Some((id, self.entries[&id].clone(), gap))
+        let (id, gap) = self.neighbours.nearest(position, radius, |id| accept(&self[id]))?;
+        Some((id, self[id].clone(), gap))
     }
 }

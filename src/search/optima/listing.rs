@@ -1,49 +1,117 @@
 //! Ranks and labels the optima for the result.
 
-use crate::search::local::{Finish, Optimum, SAME_PLACE};
+use super::archive::Arrivals;
+use crate::search::local::{Escape, Finish, Optimum, Shape};
 use crate::search::runtime::Run;
 use crate::vector::distance;
 
-/// One basin's optimum, in the user's terms.
+/// One optimum, in the user's terms.
 #[derive(Clone, Debug)]
 pub struct Found {
     pub value: f64,
     pub point: Vec<f64>,
-    /// Whether it ties with the first.
+    /// Whether it is the first or ties with it. Of equations: whether it is a root.
     pub best: bool,
     pub feasible: bool,
+    /// Whether a check found no way down from it.
     pub converged: bool,
+    /// Whether it stands for a ridge or a plateau.
+    pub continuum: bool,
+    /// How many independent searches ended there, plus one if it was first found from another optimum.
+    pub reached: u32,
     /// The evaluation that scored this point.
     pub found_at: u64,
 }
 
-/// Ranks the optima, with the best point ever scored first.
-pub fn list(mut optima: Vec<Optimum>, run: &Run) -> Vec<Found> {
-    let Some(best) = run.best() else { return Vec::new() };
-    if optima.iter().all(|optimum| best.score < optimum.sample.score) {
-        let gap = |optimum: &Optimum| distance(optimum.position(), &best.position);
-        let nearest = optima.iter_mut().min_by(|a, b| gap(a).total_cmp(&gap(b)));
-        match nearest.filter(|nearest| gap(nearest) <= nearest.position_error.max(SAME_PLACE)) {
-            Some(nearest) => (nearest.score, nearest.sample) = (best.score, best.clone()),
-            None if run.problem.space.axes().is_empty() => {
-                optima.push(Optimum::at(best.clone(), Finish::Converged));
-            }
-            None => optima.push(Optimum::at(best.clone(), Finish::Abandoned)),
-        }
-    }
-    optima.sort_by(|a, b| a.sample.score.order(b.sample.score));
-    optima.truncate(optima.partition_point(|optimum| optimum.sample.score.is_feasible()).max(1));
-    let first = optima[0].clone();
-    optima.retain(|optimum| {
-        !optimum.doubtful || optimum.score == first.score || optimum.ties(&first, run.settings.ties)
+/// A place toward which the value falls without reaching an optimum.
+#[derive(Clone, Debug)]
+pub struct Unbounded {
+    pub escape: Escape,
+    /// The coordinate along which it falls, and the last point on the way.
+    pub coordinate: usize,
+    pub point: Vec<f64>,
+    /// Whether it gets below every optimum, so that none is best.
+    pub is_lowest: bool,
+}
+
+/// Ranks the optima, given in the plain view, with the best point ever scored first.
+pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Option<Unbounded>) {
+    let Some(best) = run.best() else { return (Vec::new(), None) };
+    let (tolerance, axes) = (run.settings.ties, run.problem.space.axes());
+    optima.sort_by(|a, b| a.0.sample.score.order(b.0.sample.score));
+    let fall =
+        optima.iter().find(|(optimum, _)| optimum.is_unbounded()).map(|(fall, _)| fall.clone());
+    optima.retain(|(optimum, _)| !optimum.is_unbounded() && optimum.sample.score.is_feasible());
+    let unbounded = fall.and_then(|fall| {
+        let Finish::Unbounded(escape, axis) = fall.finish else { return None };
+        let first = optima.first().map(|(first, _)| first);
+        let is_level =
+            escape == Escape::Infinity && first.is_some_and(|first| first.ties(&fall, None));
+        let is_lowest = !is_level
+            && (escape == Escape::Pole || first.is_none_or(|first| fall.score < first.score));
+        let (coordinate, point) = (axes[axis].coordinate, fall.sample.point.clone());
+        (is_level || is_lowest).then_some(Unbounded { escape, coordinate, point, is_lowest })
     });
-    let found = |(rank, optimum): (usize, &Optimum)| Found {
+    if optima.first().is_none_or(|(first, _)| best.score < first.sample.score)
+        && unbounded.as_ref().is_none_or(|fall| fall.is_lowest)
+    {
+        let finish = if axes.is_empty() { Finish::Converged } else { Finish::Abandoned };
+        put_first(&mut optima, Optimum::at(best, finish));
+    }
+    // A first point that is not checked yet has no errors to judge ties by, but the next may have.
+    let is_level = |(next, _): &&(Optimum, Arrivals)| {
+        !optima[0].0.is_converged() && next.is_converged() && next.ties(&optima[0].0, None)
+    };
+    let first = optima.get(1).filter(is_level).unwrap_or(&optima[0]).0.clone();
+    let has_best = unbounded.as_ref().is_none_or(|fall| !fall.is_lowest);
+    let is_root = |optimum: &Optimum| optimum.sample.score.value == 0.0;
+    let is_best = |rank: usize, optimum: &Optimum| match run.problem.seeks_roots {
+        true => is_root(optimum),
+        false => rank == 0 || optimum.ties(&first, tolerance),
+    };
+    let found = |(rank, (optimum, arrivals)): (usize, &(Optimum, Arrivals))| Found {
         value: run.problem.goal.orient(optimum.sample.score.value),
         point: optimum.sample.point.clone(),
-        best: rank == 0 || optimum.ties(&optima[0], run.settings.ties),
+        best: has_best && is_best(rank, optimum),
         feasible: optimum.sample.score.is_feasible(),
         converged: optimum.is_converged(),
+        continuum: optimum.shape == Shape::Continuum,
+        reached: arrivals.count(),
         found_at: optimum.sample.number,
     };
-    optima.iter().enumerate().map(found).collect()
+    // A point that is flat in some direction may be on the floor of a valley that slopes too gently
+    // to measure. That matters only if there is anything lower.
+    let is_doubtful = |optimum: &Optimum| {
+        optimum.shape == Shape::Flat && optimum.position_error.iter().any(|&error| error > 0.0)
+    };
+    let listed = optima.iter().enumerate().filter(|(rank, (optimum, _))| {
+        is_best(*rank, optimum) || *rank == 0 || !is_doubtful(optimum)
+    });
+    (listed.map(found).collect(), unbounded)
+}
+
+/// Puts the best point scored first: in place of the optimum that it belongs to, if there is one.
+fn put_first(optima: &mut Vec<(Optimum, Arrivals)>, best: Optimum) {
+    /// A point that ties with an optimum, within so many of its position errors, is that optimum.
+    const NEAR: f64 = 1e3;
+    let is_ridge = |known: &Optimum| known.shape == Shape::Continuum && known.ties(&best, None);
+    // Of several curved ridges, the nearest point listed need not be on the same one.
+    let is_sole_ridge = optima.iter().filter(|(known, _)| is_ridge(known)).count() == 1;
+    let gap = |index: &usize| distance(optima[*index].0.position(), best.position());
+    let is_same = |index: &usize| {
+        let known = &optima[*index].0;
+        let is_level = known.score.value - best.score.value <= known.tie_tolerance(known);
+        match known.is_converged() {
+            true => {
+                is_level
+                    && ((is_sole_ridge && is_ridge(known)) || known.reaches(best.position(), NEAR))
+            }
+            false => known.reaches(best.position(), 1.0),
+        }
+    };
+    let same = (0..optima.len()).filter(is_same).min_by(|a, b| gap(a).total_cmp(&gap(b)));
+    let known = same.map(|index| optima.remove(index));
+    let known = known.or_else(|| optima.iter().find(|(known, _)| is_ridge(known)).cloned());
+    let (known, arrivals) = known.unwrap_or((best.clone(), Arrivals::default()));
+    optima.insert(0, (Optimum { score: best.score, sample: best.sample, ..known }, arrivals));
 }

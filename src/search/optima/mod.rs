@@ -1,5 +1,6 @@
 //! The optima found so far: where they are kept, which are the same, and which tie for best.
 
+mod admission;
 mod archive;
 mod listing;
 mod neighbours;
@@ -7,7 +8,9 @@ mod recognition;
 mod ridges;
 mod sameness;
 
-pub use archive::{Archive, Id};
-pub use listing::{Found, list};
+pub use admission::{Admission, NewEntry};
+pub use archive::{Archive, Arrivals, Id};
+pub use listing::{Found, Unbounded, list};
 pub use neighbours::Neighbours;
-pub use sameness::{Admission, admit, has_hill_between};
+pub use recognition::Recognition;
+pub use sameness::has_hill_between;

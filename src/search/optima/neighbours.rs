@@ -22,8 +22,9 @@ pub struct Neighbours {
 fn projection(position: &[f64]) -> f64 {
     /// Each axis weighs this much less than the last, starting again after so many. Any weights up
     /// to 1 with no simple ratios would do.
-    const SLANT: (f64, usize) = (0.0731, 7);
-    let weight = |axis: usize| 1.0 - SLANT.0 * (axis % SLANT.1) as f64;
+    const SLANT: f64 = 0.0731;
+    const SLANT_PERIOD: usize = 7;
+    let weight = |axis: usize| 1.0 - SLANT * (axis % SLANT_PERIOD) as f64;
     let slanted = position.iter().enumerate().map(|(axis, z)| z * weight(axis));
     slanted.sum::<f64>() / (position.len() as f64).sqrt()
 }

@@ -71,7 +71,12 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
             if let Some(stop) = ended {
                 return Ok(stop);
             }
-            if let Some(stop) = run.gate.borrow_mut().advance(self.objective, self.observer)? {
+            if let Some(stop) = run.gate.borrow_mut().advance(
+                run.problem,
+                run.settings,
+                self.objective,
+                self.observer,
+            )? {
                 return Ok(stop);
             }
             let replayed_at = self.objective.replayed_at();
@@ -117,7 +122,7 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
                     Next::Stop(stop) => return Ok(Some(stop)),
                 }
             }
-            match running[index].poll() {
+            match running[index].advance() {
                 Poll::Pending => index += 1,
                 Poll::Ready(left_behind) => {
                     waiting.extend(left_behind?);
@@ -178,7 +183,7 @@ mod tests {
     use std::cell::Cell;
 
     use super::*;
-    use crate::problem::Problem;
+    use crate::problem::{Detail, Problem};
     use crate::search::runtime::Evaluator;
     use crate::search::settings::Settings;
 
@@ -198,7 +203,7 @@ mod tests {
             let (evaluator, first) = (Evaluator::new(run, &self.effort), self.started.get() * 10);
             Next::Task(Task::simple(async move {
                 for hundredths in [first, first + 1] {
-                    evaluator.score(vec![f64::from(hundredths) / 100.0], false).await;
+                    evaluator.score(vec![f64::from(hundredths) / 100.0], Detail::Value).await;
                 }
             }))
         }

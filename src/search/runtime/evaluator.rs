@@ -7,13 +7,14 @@ use std::task::Poll;
 
 use rand_chacha::ChaCha8Rng;
 
-use super::Run;
-use crate::problem::{Axis, Sample, Space};
+use super::{Run, View, pause};
+use crate::problem::{Axis, Detail, Sample, Space};
 
-/// A task's handle on the run, with the account to which its requests are charged.
+/// A task's handle on the run: the units that it works in, and the account that it charges.
 #[derive(Clone, Copy)]
 pub struct Evaluator<'a> {
     pub run: &'a Run<'a>,
+    pub view: &'a View,
     /// Effort is points asked for, with a gradient counting as two more.
     effort: &'a Cell<f64>,
 }
@@ -23,7 +24,11 @@ impl<'a> Evaluator<'a> {
     pub const GRADIENT_EFFORT: f64 = 3.0;
 
     pub fn new(run: &'a Run<'a>, effort: &'a Cell<f64>) -> Self {
-        Self { run, effort }
+        Self { run, view: &run.plain_view, effort }
+    }
+
+    pub fn in_view(self, view: &'a View) -> Self {
+        Self { view, ..self }
     }
 
     pub fn space(self) -> &'a Space {
@@ -31,11 +36,20 @@ impl<'a> Evaluator<'a> {
     }
 
     pub fn axes(self) -> &'a [Axis] {
-        self.space().axes()
+        &self.view.axes
     }
 
     pub fn dimensions(self) -> usize {
         self.axes().len()
+    }
+
+    /// Whether any axis is discrete.
+    pub fn has_discrete_axes(self) -> bool {
+        self.axes().iter().any(|axis| axis.levels.is_some())
+    }
+
+    pub fn continuous_axes(self) -> impl Iterator<Item = usize> {
+        (0..self.dimensions()).filter(move |&axis| self.axes()[axis].levels.is_none())
     }
 
     pub fn has_gradients(self) -> bool {
@@ -46,36 +60,68 @@ impl<'a> Evaluator<'a> {
         self.run.rng()
     }
 
-    /// Scores positions, each first moved inside the bounds and onto the discrete values.
-    pub async fn score_all(self, positions: Vec<Vec<f64>>, derivatives: bool) -> Vec<Rc<Sample>> {
-        let snap = |mut position: Vec<f64>| (self.space().snap(&mut position), position);
-        self.ask(positions.into_iter().map(snap), derivatives).await
+    /// The best point scored so far, whether or not it is an optimum.
+    pub fn best(self) -> Option<Rc<Sample>> {
+        Some(self.view.show(self.run.best()?, &self.run.plain_view))
     }
 
-    pub async fn score(self, position: Vec<f64>, derivatives: bool) -> Rc<Sample> {
-        self.score_all(vec![position], derivatives).await.remove(0)
+    /// On a lattice: the points scored since the last call that tie with the best.
+    pub fn take_tied_points(self) -> Vec<Rc<Sample>> {
+        let level = self.run.gate.borrow_mut().take_tied_points();
+        level.into_iter().map(|sample| self.view.show(sample, &self.run.plain_view)).collect()
+    }
+
+    /// The shortest move from `position` along a continuous axis that surely changes the point.
+    pub fn last_place(self, axis: usize, position: f64) -> f64 {
+        let axis = &self.axes()[axis];
+        let domain = self.space().axis_domain(axis);
+        // On a log scale the value 1 has the position 0, whose digits it cannot follow.
+        let least = if domain.is_log() { 1.0 / (domain.stretch(1.0) * axis.unit) } else { 0.0 };
+        2.0 * f64::EPSILON * position.abs().max(least)
+    }
+
+    /// Moves `position` inside the bounds and onto the discrete values, and returns its point.
+    pub fn snap(self, position: &mut [f64]) -> Vec<f64> {
+        self.space().snap(self.axes(), position)
+    }
+
+    /// Scores positions, each snapped first.
+    pub async fn score_all(self, positions: Vec<Vec<f64>>, detail: Detail) -> Vec<Rc<Sample>> {
+        let locate = |mut position: Vec<f64>| {
+            let point = self.snap(&mut position);
+            position.iter_mut().zip(self.axes()).for_each(|(z, axis)| *z *= axis.unit);
+            (point, position)
+        };
+        self.ask(positions.into_iter().map(locate), detail).await
+    }
+
+    pub async fn score(self, position: Vec<f64>, detail: Detail) -> Rc<Sample> {
+        self.score_all(vec![position], detail).await.remove(0)
     }
 
     /// Scores points exactly as they are.
     pub async fn score_points(self, points: &[Vec<f64>]) -> Vec<Rc<Sample>> {
         let locate = |point: &Vec<f64>| (point.clone(), self.space().position(point));
-        self.ask(points.iter().map(locate), false).await
+        self.ask(points.iter().map(locate), Detail::Value).await
     }
 
+    /// Each point comes with its position in the plain view.
     async fn ask(
         self,
         points: impl ExactSizeIterator<Item = (Vec<f64>, Vec<f64>)>,
-        derivatives: bool,
+        detail: Detail,
     ) -> Vec<Rc<Sample>> {
-        let each = if derivatives && self.has_gradients() { Self::GRADIENT_EFFORT } else { 1.0 };
+        let has_gradient = detail != Detail::Value && self.has_gradients();
+        let each = if has_gradient { Self::GRADIENT_EFFORT } else { 1.0 };
         self.effort.update(|effort| effort + each * points.len() as f64);
-        let ticket = self.run.gate.borrow_mut().ask(points, derivatives);
+        let ticket = self.run.gate.borrow_mut().ask(points, detail, self.view.is_relaxed);
         // Yields once even if memory has every answer, so that the driver sees the clock.
-        let mut yielded = false;
-        poll_fn(|_| match std::mem::replace(&mut yielded, true) && ticket.is_complete() {
+        pause().await;
+        let samples = poll_fn(|_| match ticket.is_complete() {
             true => Poll::Ready(ticket.take()),
             false => Poll::Pending,
-        })
-        .await
+        });
+        let show = |sample| self.view.show(sample, &self.run.plain_view);
+        samples.await.into_iter().map(show).collect()
     }
 }

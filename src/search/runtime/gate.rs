@@ -9,15 +9,13 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Observer;
-use crate::Result;
-use crate::problem::{Call, Derivatives, Objective, Problem, Sample, Score, Traits, key};
+use crate::problem::{Call, Derivatives, Detail, Objective, Problem, Sample, Score, Traits, key};
 use crate::search::settings::{Settings, Stop};
+use crate::{Result, limits};
 
 /// A dear objective is given up if its first so many calls all fail. More would waste paid calls;
 /// fewer would give up on one that is defined in a small part of the box.
 const HOPELESS_CALLS: u64 = 30;
-/// Discrete spaces up to this size are remembered, and so can be used up.
-const SMALL_SPACE: u64 = 1 << 20;
 /// After so many requests in a row that memory answered, an epoch is taken to be out of new points.
 const STALE_REPEATS: u64 = 100_000;
 
@@ -35,13 +33,15 @@ pub struct Counts {
 pub struct Tally {
     pub counts: Counts,
     pub best: Option<Rc<Sample>>,
+    /// On a lattice: points that tie with the best, since they were last taken.
+    tied_points: Vec<Rc<Sample>>,
     /// The evaluation that first reached `Settings::success`.
     pub success_at: Option<u64>,
     /// Requests answered from memory.
     pub repeats: u64,
     /// How many of those came before the latest evaluation.
     earlier_repeats: u64,
-    /// The least and the greatest value of each constraint.
+    /// Each constraint's largest slack, as a negative number, and its largest violation.
     pub constraint_extremes: Vec<(f64, f64)>,
     /// Earlier replies, by the bits of their point.
     remembered: FxHashMap<Box<[u64]>, Rc<Sample>>,
@@ -70,14 +70,15 @@ type Recipient = (Rc<Ticket>, usize);
 struct Waiting {
     position: Vec<f64>,
     recipient: Recipient,
+    is_relaxed: bool,
     retries_left: u32,
 }
 
-pub struct Gate<'a> {
-    problem: &'a Problem,
-    settings: &'a Settings,
+pub struct Gate {
     traits: Traits,
     budget: u64,
+    /// How many points there are, if every axis is discrete.
+    lattice_size: Option<u64>,
     remembers: bool,
     tally: Tally,
     calls: VecDeque<Call>,
@@ -88,15 +89,13 @@ pub struct Gate<'a> {
     load: usize,
 }
 
-impl<'a> Gate<'a> {
-    pub fn new(problem: &'a Problem, settings: &'a Settings, traits: Traits, tally: Tally) -> Self {
-        let small = problem.space.size().is_some_and(|size| size <= SMALL_SPACE);
+impl Gate {
+    pub fn new(problem: &Problem, settings: &Settings, traits: Traits, tally: Tally) -> Self {
         Self {
-            problem,
-            settings,
             traits,
             budget: settings.budget(traits, problem.space.axes().len()).unwrap_or(u64::MAX),
-            remembers: traits.repeatable && (traits.dear || small),
+            lattice_size: problem.space.size(),
+            remembers: traits.repeatable && (traits.dear || problem.space.is_small()),
             tally,
             calls: VecDeque::new(),
             waiting: VecDeque::new(),
@@ -114,35 +113,35 @@ impl<'a> Gate<'a> {
     }
 
     pub fn is_exhausted(&self) -> bool {
-        self.problem.space.size() == Some(self.tally.remembered.len() as u64)
+        self.lattice_size == Some(self.tally.remembered.len() as u64)
     }
 
-    /// Whether requests have stopped leading to evaluations, so that no budget would ever end them.
     pub fn is_stale(&self) -> bool {
         self.is_exhausted() || self.tally.repeats - self.tally.earlier_repeats > STALE_REPEATS
     }
 
-    pub fn may_stop(&self) -> bool {
-        self.tally.counts.evaluations >= self.settings.already_made
+    pub fn take_tied_points(&mut self) -> Vec<Rc<Sample>> {
+        std::mem::take(&mut self.tally.tied_points)
     }
 
-    /// Queues points, each with its position.
+    /// Queues points, each with its position. A relaxed point is counted, but is never the best.
     pub fn ask(
         &mut self,
         points: impl ExactSizeIterator<Item = (Vec<f64>, Vec<f64>)>,
-        derivatives: bool,
+        detail: Detail,
+        is_relaxed: bool,
     ) -> Rc<Ticket> {
         let count = points.len();
         let ticket = Rc::new(Ticket { samples: vec![None; count].into(), missing: count.into() });
         self.load += count;
-        let derivatives = match self.traits.derivatives {
-            Derivatives::None => false,
-            Derivatives::Unasked => true,
-            Derivatives::Gradients | Derivatives::Curvature => derivatives,
+        let detail = match self.traits.derivatives {
+            Derivatives::None => Detail::Value,
+            Derivatives::Unasked => Detail::Gradients,
+            _ => detail,
         };
         for (index, (point, position)) in points.enumerate() {
             let recipient = (ticket.clone(), index);
-            if self.remembers {
+            if self.remembers && !is_relaxed {
                 let key = key(&point);
                 if let Some(sample) = self.tally.remembered.get(&key).cloned() {
                     self.tally.repeats += 1;
@@ -157,15 +156,18 @@ impl<'a> Gate<'a> {
                     Entry::Vacant(recipients) => recipients.insert(Vec::new()),
                 };
             }
-            let waiting = Waiting { position, recipient, retries_left: self.traits.retries };
-            self.enqueue(point, derivatives, waiting);
+            self.enqueue(
+                point,
+                detail,
+                Waiting { position, recipient, is_relaxed, retries_left: self.traits.retries },
+            );
         }
         ticket
     }
 
-    fn enqueue(&mut self, point: Vec<f64>, derivatives: bool, waiting: Waiting) {
+    fn enqueue(&mut self, point: Vec<f64>, detail: Detail, waiting: Waiting) {
         let number = self.tally.counts.evaluations + self.calls.len() as u64 + 1;
-        self.calls.push_back(Call { number, point, derivatives });
+        self.calls.push_back(Call { number, point, detail });
         self.waiting.push_back(waiting);
     }
 
@@ -181,6 +183,8 @@ impl<'a> Gate<'a> {
     /// Takes the objective's next replies, in the order of the calls. Says if the run must stop.
     pub fn advance(
         &mut self,
+        problem: &Problem,
+        settings: &Settings,
         objective: &mut dyn Objective,
         observer: &mut dyn Observer,
     ) -> Result<Option<Stop>> {
@@ -191,49 +195,75 @@ impl<'a> Gate<'a> {
         if allowed == 0 {
             return Ok(Some(Stop::Evaluations));
         }
+        let reaches = |best: Score, value: Option<f64>| {
+            value.is_some_and(|value| best <= Score::feasible(problem.goal.orient(value)))
+        };
         let offered = allowed.min(self.calls.len() as u64) as usize;
         for reply in objective.score(&self.calls.make_contiguous()[..offered])? {
             let Some((call, mut waiting)) = self.calls.pop_front().zip(self.waiting.pop_front())
             else {
                 break;
             };
-            let derivatives = call.derivatives;
-            let position = std::mem::take(&mut waiting.position);
-            let sample = Rc::new(Sample::new(self.problem, call, position, reply));
-            self.count(&sample, derivatives);
+            let (detail, position) = (call.detail, std::mem::take(&mut waiting.position));
+            let sample = Rc::new(Sample::new(problem, call, position, reply));
+            self.count(&sample, detail);
+            if waiting.is_relaxed {
+                observer.scored_relaxed(&sample)?;
+                self.deliver(waiting.recipient, sample);
+                continue;
+            }
+            self.compare_with_best(&sample);
+            if reaches(sample.score, settings.success) {
+                self.tally.success_at.get_or_insert(sample.number);
+            }
             observer.scored(&sample)?;
             if sample.score.is_defined() || waiting.retries_left == 0 {
                 self.answer(waiting.recipient, sample);
             } else {
                 waiting.retries_left -= 1;
                 waiting.position.clone_from(&sample.position);
-                self.enqueue(sample.point.clone(), derivatives, waiting);
+                self.enqueue(sample.point.clone(), detail, waiting);
             }
         }
-        let hopeless = self.tally.best.is_none() && self.traits.dear;
-        Ok(if self.reaches(self.settings.stop.target) && self.may_stop() {
-            Some(Stop::Target)
-        } else {
-            (hopeless && self.tally.counts.evaluations >= HOPELESS_CALLS).then_some(Stop::Failed)
-        })
+        let made = self.tally.counts.evaluations;
+        if reaches(self.best_score(), settings.stop.target) && made >= settings.already_made {
+            return Ok(Some(Stop::Target));
+        }
+        Ok((self.tally.best.is_none() && self.traits.dear && made >= HOPELESS_CALLS)
+            .then_some(Stop::Failed))
     }
 
-    fn count(&mut self, sample: &Rc<Sample>, derivatives: bool) {
+    fn count(&mut self, sample: &Sample, detail: Detail) {
         self.tally.earlier_repeats = self.tally.repeats;
         let counts = &mut self.tally.counts;
         counts.evaluations += 1;
-        counts.gradient_evaluations += u64::from(derivatives);
+        counts.gradient_evaluations += u64::from(detail != Detail::Value);
         counts.failed_evaluations += u64::from(!sample.score.is_defined());
         let extremes = &mut self.tally.constraint_extremes;
-        extremes.resize(self.problem.constraints.len(), (0.0, 0.0));
+        extremes.resize(extremes.len().max(sample.constraints.len()), (0.0, 0.0));
         for ((least, most), &c) in extremes.iter_mut().zip(&sample.constraints) {
             (*least, *most) = (least.min(c), most.max(c));
         }
-        if sample.score < self.best_score() {
-            self.tally.best = Some(sample.clone());
-            if self.reaches(self.settings.success) {
-                self.tally.success_at.get_or_insert(sample.number);
+    }
+
+    fn compare_with_best(&mut self, sample: &Rc<Sample>) {
+        let Tally { best, tied_points, .. } = &mut self.tally;
+        let is_better = sample.score < best.as_ref().map_or(Score::UNDEFINED, |best| best.score);
+        if self.lattice_size.is_some() && sample.score.is_feasible() {
+            let is_level = |best: &Rc<Sample>| {
+                let rounding = best.rounding.unwrap_or(0.0) + sample.rounding.unwrap_or(0.0);
+                best.score.is_feasible()
+                    && (best.score.value - sample.score.value).abs() <= rounding
+            };
+            if best.as_ref().is_some_and(is_level) {
+                tied_points
+                    .extend(Some(sample.clone()).filter(|_| tied_points.len() < limits::TIES));
+            } else if is_better {
+                *tied_points = vec![sample.clone()];
             }
+        }
+        if is_better {
+            *best = Some(sample.clone());
         }
     }
 
@@ -249,9 +279,5 @@ impl<'a> Gate<'a> {
 
     pub fn best_score(&self) -> Score {
         self.tally.best.as_ref().map_or(Score::UNDEFINED, |best| best.score)
-    }
-
-    fn reaches(&self, value: Option<f64>) -> bool {
-        value.is_some_and(|v| self.best_score() <= Score::feasible(self.problem.goal.orient(v)))
     }
 }

@@ -5,6 +5,7 @@ mod evaluator;
 mod gate;
 mod progress;
 mod task;
+mod view;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
@@ -17,7 +18,8 @@ pub use driver::{Driver, Next, Planner};
 pub use evaluator::Evaluator;
 pub use gate::Counts;
 pub use progress::{Expressed, Observer, Progress};
-pub use task::Task;
+pub use task::{Task, pause};
+pub use view::View;
 
 use super::settings::Settings;
 use crate::problem::{Derivatives, Problem, Sample, Traits};
@@ -63,7 +65,9 @@ pub struct Run<'a> {
     pub problem: &'a Problem,
     pub settings: &'a Settings,
     pub traits: Traits,
-    gate: RefCell<Gate<'a>>,
+    /// The view in which the gate keeps samples.
+    pub plain_view: View,
+    gate: RefCell<Gate>,
     rng: RefCell<ChaCha8Rng>,
     log: RefCell<Log>,
     /// Asks a long task to end where the run can be saved.
@@ -79,7 +83,16 @@ impl<'a> Run<'a> {
     ) -> Self {
         let gate = Gate::new(problem, settings, traits, from.tally).into();
         let (rng, log) = (from.rng.into(), from.log.into());
-        Self { problem, settings, traits, gate, rng, log, checkpoint_due: Cell::new(false) }
+        Self {
+            problem,
+            settings,
+            traits,
+            plain_view: View::plain(&problem.space),
+            gate,
+            rng,
+            log,
+            checkpoint_due: Cell::new(false),
+        }
     }
 
     pub fn has_gradients(&self) -> bool {
@@ -99,7 +112,7 @@ impl<'a> Run<'a> {
         Ref::map(self.gate.borrow(), Gate::tally)
     }
 
-    /// The best point scored so far, whether or not it is an optimum.
+    /// The best point scored so far, in the plain view.
     pub fn best(&self) -> Option<Rc<Sample>> {
         self.tally().best.clone()
     }
@@ -118,7 +131,7 @@ impl<'a> Run<'a> {
         self.tally().repeats
     }
 
-    /// The least and the greatest value that each constraint has had.
+    /// Each constraint's largest slack so far, as a negative number, and its largest violation.
     pub fn constraint_extremes(&self) -> Ref<'_, [(f64, f64)]> {
         Ref::map(self.tally(), |tally| tally.constraint_extremes.as_slice())
     }
@@ -135,7 +148,7 @@ impl<'a> Run<'a> {
 
     /// False while a resumed run is short of the evaluations that it had made before.
     pub fn may_stop(&self) -> bool {
-        self.gate.borrow().may_stop()
+        self.counts().evaluations >= self.settings.already_made
     }
 
     /// Returns the new epoch's number.

@@ -45,6 +45,11 @@ pub trait Observer {
         Ok(())
     }
 
+    /// A point that lies between the steps of a variable, and so can be no result.
+    fn scored_relaxed(&mut self, _sample: &Sample) -> Result<()> {
+        Ok(())
+    }
+
     /// Called often, also between generations. Returns whether to go on.
     fn heartbeat(&mut self, _now: &Progress) -> Result<bool> {
         Ok(true)

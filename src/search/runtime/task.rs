@@ -4,6 +4,7 @@
 //! fixed order, so several basins advance together and no result depends on timing. To stop a run,
 //! it drops them.
 
+use std::future::poll_fn;
 use std::pin::Pin;
 use std::task::{Context, Poll, Waker};
 
@@ -25,7 +26,25 @@ impl<'a> Task<'a> {
         })
     }
 
-    pub(super) fn poll(&mut self) -> Poll<Result<Vec<Self>>> {
-        self.0.as_mut().poll(&mut Context::from_waker(Waker::noop()))
+    /// Runs it until it waits for scores, or ends.
+    pub(super) fn advance(&mut self) -> Poll<Result<Vec<Self>>> {
+        Pin::new(self).poll(&mut Context::from_waker(Waker::noop()))
     }
+}
+
+impl Future for Task<'_> {
+    type Output = Result<Vec<Self>>;
+
+    fn poll(mut self: Pin<&mut Self>, context: &mut Context) -> Poll<Self::Output> {
+        self.0.as_mut().poll(context)
+    }
+}
+
+/// Lets the driver look at the clock and at signals in the middle of a long computation.
+pub async fn pause() {
+    let mut has_paused = false;
+    poll_fn(
+        |_| if std::mem::replace(&mut has_paused, true) { Poll::Ready(()) } else { Poll::Pending },
+    )
+    .await
 }

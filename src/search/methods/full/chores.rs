@@ -1,19 +1,20 @@
 //! Work that is due when something has happened, and so goes before any scheduled move.
 
 use std::cell::Cell;
+use std::iter::repeat;
 use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::context::Context;
-use crate::Result;
-use crate::problem::{Axis, Sample};
-use crate::search::local::{self, Finish, Optimum, RefineOptions, SAME_PLACE};
+use super::context::{Context, Situation};
+use super::{LISTED, stopping};
+use crate::problem::{Axis, Detail, Sample, Score};
+use crate::search::local::{self, Finish, Optimum, RefineOptions};
+use crate::search::optima::Id;
 use crate::search::runtime::Task;
-use crate::vector::distance;
+use crate::vector::norm;
+use crate::{Result, limits};
 
-/// How many of the best entries are finished, so that lesser optima can be listed.
-pub const LISTED: usize = 10;
 /// The first step from a point that is likely to be near its optimum already.
 const SHORT_STEP: f64 = 0.01;
 
@@ -22,17 +23,25 @@ pub struct Chores {
     has_enumerated: Cell<bool>,
     /// The evaluation whose point was last refined just for being the best.
     last_refined_best: Cell<u64>,
+    /// Whether an entry is being finished, which a second task must not do again.
+    is_finishing: Cell<bool>,
 }
 
 impl Chores {
     /// Scores every point of a discrete space, once the moves mostly ask for points they have had.
-    /// A run that is `finishing` does so sooner, since that turns its judgement into a certainty.
-    pub fn enumerate<'a>(&self, context: Context<'a>, finishing: bool) -> Option<Task<'a>> {
+    /// A run that `is_ending` does so sooner, since that turns its judgement into a certainty.
+    pub fn enumerate<'a>(&self, context: Context<'a>, is_ending: bool) -> Option<Task<'a>> {
         /// Repeated requests, as a multiple of the size of the space.
         const REPEATS: u64 = 10;
+        /// A cheap space is worth so many times the effort spent on it so far.
+        const WORTH: f64 = 4.0;
         let (run, space) = (context.run(), context.evaluator.space());
         let size = space.size()?;
-        let is_due = run.repeats() > size.saturating_mul(if finishing { 1 } else { REPEATS });
+        let is_cheap = space.is_small()
+            && !run.traits.dear
+            && size as f64 <= WORTH * context.schedule.effort();
+        let is_due = run.repeats() > size.saturating_mul(if is_ending { 1 } else { REPEATS })
+            || (is_ending && is_cheap);
         if run.is_exhausted() || !is_due || self.has_enumerated.replace(true) {
             return None;
         }
@@ -41,56 +50,133 @@ impl Chores {
                 let levels = axis.levels.unwrap_or(1);
                 let level = index % levels;
                 index /= levels;
-                space.axis_domain(axis).stepped(axis.low, level as i64)
+                space.stepped(axis, axis.low, level as i64)
             };
-            space.axes().iter().map(along).collect()
+            context.evaluator.axes().iter().map(along).collect()
         };
-        Some(Task::simple(context.evaluator.score_all((0..size).map(position).collect(), false)))
+        Some(Task::simple(
+            context.evaluator.score_all((0..size).map(position).collect(), Detail::Value),
+        ))
     }
 
     /// Refines the best point scored, if a cloud or a trial passed over it and no optimum is as good.
-    pub fn refine_best_point<'a>(&self, context: Context<'a>) -> Option<Task<'a>> {
+    pub fn refine_best_point<'a>(&self, context: Context<'a>, is_ending: bool) -> Option<Task<'a>> {
         /// Where tasks overlap, another one may still be refining the point for so many evaluations.
         const GRACE: u64 = 1_000;
-        let (run, best, known) = (context.run(), context.run().best()?, context.best()?);
-        let is_due = (!run.traits.concurrent || run.counts().evaluations > best.number + GRACE)
-            && best.score < known.score
-            && distance(&best.position, known.position()) > SAME_PLACE
+        let (run, best, known) = (context.run(), context.evaluator.best()?, context.best()?);
+        let is_left =
+            is_ending || !run.traits.concurrent || run.counts().evaluations > best.number + GRACE;
+        let is_ahead =
+            best.score < Score { value: known.score.value - known.value_error, ..known.score };
+        let is_new = best.score < known.score && !known.reaches(&best.position, 1.0);
+        let is_due = is_left
+            && (is_ahead || is_new)
+            && !known.is_unbounded()
             && self.last_refined_best.replace(best.number) != best.number;
-        is_due.then(|| Task::simple(context.refine(best, context.options(SHORT_STEP))))
+        is_due.then(|| {
+            Task::simple(async move {
+                context
+                    .hand_in(
+                        local::refine(context.evaluator, &best, context.options(SHORT_STEP)).await,
+                    )
+                    .await
+            })
+        })
+    }
+
+    /// The best unchecked entry that would be listed, and whether it is among the best.
+    pub fn unfinished(&self, context: Context, at: &Situation) -> Option<(Id, bool)> {
+        let (archive, options) = (context.archive(), context.options(0.0));
+        let is_worth = |&(rank, id): &(usize, Id)| {
+            let entry = &archive[id];
+            entry.score.is_feasible()
+                && (rank == 0
+                    || entry.finish != Finish::Stalled
+                    || options.may_tie_past_kink(entry))
+        };
+        let listed =
+            archive.unchecked().take_while(|&(rank, _)| rank < LISTED.max(at.tied + LISTED / 2));
+        let first = listed.into_iter().find(is_worth).filter(|_| !self.is_finishing.get());
+        first.map(|(rank, id)| (id, rank < at.tied && archive[id].finish != Finish::Abandoned))
+    }
+
+    /// Takes an abandoned entry on to its optimum, and checks any other.
+    pub fn finish<'a>(&'a self, context: Context<'a>, id: Id) -> Task<'a> {
+        const LEAST_FIRST_STEP: f64 = 1e-3;
+        self.is_finishing.set(true);
+        Task::simple(async move {
+            let entry = Optimum::clone(&context.archive()[id]);
+            let is_abandoned = entry.finish == Finish::Abandoned;
+            let first_step = (norm(&entry.position_error) / (entry.position().len() as f64).sqrt())
+                .max(LEAST_FIRST_STEP);
+            let options = RefineOptions {
+                inverse_curvature: entry.inverse_curvature,
+                cutoff: f64::INFINITY,
+                wants_only_roots: false,
+                ..context.options(first_step)
+            };
+            let known = context.recognition(Vec::new());
+            let end = match is_abandoned {
+                true => {
+                    local::follow_slopes(context.evaluator, &entry.sample, options.knowing(&known))
+                        .await
+                }
+                false => Some(
+                    local::check(
+                        context.evaluator,
+                        entry,
+                        RefineOptions { first_step: LEAST_FIRST_STEP, ..options },
+                    )
+                    .await,
+                ),
+            };
+            let removed = context.findings.archive.borrow_mut().remove(id);
+            if let Some((end, (entry, arrivals))) = end.zip(removed) {
+                context.readmit(end, &entry, arrivals).await;
+            }
+            self.is_finishing.set(false);
+        })
     }
 }
 
-/// Finishes the refinement of the best abandoned entry among those that would be listed.
-pub fn finish_abandoned(context: Context<'_>) -> Option<Task<'_>> {
-    const LEAST_FIRST_STEP: f64 = 1e-3;
-    let is_abandoned = |(_, entry): &(_, &Rc<Optimum>)| entry.finish == Finish::Abandoned;
-    let archive = context.archive();
-    let (id, entry) = archive.ranked().take(LISTED).find(is_abandoned)?;
-    let entry = entry.clone();
-    Some(Task::simple(async move {
-        context.findings.archive.borrow_mut().remove(id);
-        let options = RefineOptions {
-            inverse_curvature: entry.inverse_curvature,
-            cutoff: f64::INFINITY,
-            ..context.options(entry.position_error.max(LEAST_FIRST_STEP))
-        };
-        context.hand_in(local::follow_slopes(context.evaluator, &entry.sample, options).await).await
-    }))
+/// On a lattice, climbs from each point scored that ties with the best and is not yet listed. Those
+/// climbs score its neighbours, so a plateau is listed whole.
+pub fn list_tied_points<'a>(context: Context<'a>, at: &Situation) -> Option<Task<'a>> {
+    let level = context.evaluator.take_tied_points();
+    (!level.is_empty() && at.tied < limits::TIES).then(|| {
+        Task::simple(async move {
+            for sample in level {
+                if !context.archive().has_within(&sample.position, 0.0) {
+                    context.refine(sample, context.options(0.0)).await;
+                }
+            }
+        })
+    })
 }
 
-/// Scores the user's start points, or the optima of a sketch, and refines the best.
+/// Scores the user's start points, or the optima of a sketch, and refines so many of the best.
+/// `reached` says how many searches of the sketch ended at each of the first points.
 pub async fn start_from<'a>(
     context: Context<'a>,
     points: &[Vec<f64>],
+    reached: &[u32],
     most_refined: usize,
 ) -> Result<Vec<Task<'a>>> {
-    let mut samples = context.evaluator.score_points(points).await;
-    samples.retain(|sample| sample.score.is_defined());
-    samples.sort_by(|a, b| a.score.order(b.score));
-    samples.truncate(most_refined);
-    let refine = |sample: Rc<Sample>| {
-        Task::simple(async move { context.refine(sample, context.options(SHORT_STEP)).await })
+    let samples = context.evaluator.score_points(points).await;
+    let mut starts: Vec<_> =
+        samples.into_iter().zip(reached.iter().copied().map(Some).chain(repeat(None))).collect();
+    starts.retain(|(sample, _)| sample.score.is_defined());
+    starts.sort_by(|a, b| a.0.score.order(b.0.score));
+    starts.truncate(most_refined);
+    let refine = |(sample, reached): (Rc<Sample>, Option<u32>)| {
+        Task::simple(async move {
+            let id = context.refine(sample, context.options(SHORT_STEP)).await?;
+            let mut archive = context.findings.archive.borrow_mut();
+            archive.add_arrivals(id, reached? - 1);
+            // The search of the sketch has surveyed its surroundings.
+            (0..stopping::MOST_SURVEYS).for_each(|_| archive.add_survey(id));
+            Some(())
+        })
     };
-    Ok(samples.into_iter().map(refine).collect())
+    Ok(starts.into_iter().map(refine).collect())
 }

@@ -6,26 +6,26 @@ use std::rc::Rc;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use super::LISTED;
 use super::schedule::{Account, Schedule};
-use crate::problem::{Problem, Sample};
-use crate::search::local::{self, Optimum, RefineOptions};
-use crate::search::optima::{self, Admission, Archive, Id};
+use crate::limits;
+use crate::problem::{Axis, Derivatives, Domain, Problem, Sample};
+use crate::search::local::{self, Optimum, RefineOptions, Shape};
+use crate::search::optima::{Admission, Archive, Arrivals, Id, NewEntry, Recognition};
 use crate::search::runtime::{Evaluator, Run};
 use crate::search::settings::Wanted;
 
-/// What all moves add to and learn from.
+/// What all the moves of one campaign add to and learn from.
 #[derive(Default, Deserialize, Serialize)]
 pub struct Findings {
     pub archive: RefCell<Archive>,
-    pub usual_values: Cell<UsualValues>,
-}
-
-/// The values of the latest survey, which give the scale of the landscape.
-#[derive(Clone, Copy, Default, Deserialize, Serialize)]
-pub struct UsualValues {
-    pub median: Option<f64>,
-    /// The 10th percentile among distinct values, so that a flat penalty counts once.
-    pub top_decile: Option<f64>,
+    /// The median value of the latest survey of the window.
+    pub median_value: Cell<Option<f64>>,
+    /// The effort at which the best value last fell, and whether an optimum with it has been checked.
+    pub best_since: Cell<f64>,
+    pub is_best_checked: Cell<bool>,
+    /// Whether these are a restart's, whose optima are only checked once it hands them on.
+    pub is_restart: bool,
 }
 
 /// What the moves' claims and the decision to stop depend on.
@@ -34,28 +34,52 @@ pub struct Situation {
     pub has_gradients: bool,
     /// Whether every axis is discrete.
     pub is_discrete: bool,
+    /// Whether there are stepped variables whose slopes are worth following.
+    pub is_relaxable: bool,
+    pub is_constrained: bool,
     pub is_fit: bool,
+    /// Whether the window is only a part of the box.
+    pub is_partial: bool,
     /// The effort of one step of refinement.
     pub step_effort: f64,
     /// The entries of the archive.
     pub basins: usize,
     /// Those that tie for best.
     pub tied: usize,
+    /// The effort since the last find, as a share of what it takes to give up.
+    pub impatience: f64,
+    /// Once finds have become rare: a best optimum that too few searches have reached.
+    pub needs_evidence: Option<Id>,
+    /// Whether that one's surroundings are yet to be surveyed.
+    pub lacks_surveys: bool,
 }
 
 impl Situation {
-    pub fn new(run: &Run, archive: &Archive) -> Self {
-        let (axes, is_discrete) =
-            (run.problem.space.axes().len(), run.problem.space.size().is_some());
+    pub fn new(evaluator: Evaluator, archive: &Archive) -> Self {
+        let (run, axes) = (evaluator.run, evaluator.axes());
+        let is_discrete = run.problem.space.size().is_some();
         let by_gradient = run.has_gradients() && !is_discrete;
+        let is_stepped = |axis| matches!(run.problem.space.axis_domain(axis), Domain::Grid(_));
         Self {
-            axes,
+            axes: axes.len(),
             has_gradients: run.has_gradients(),
             is_discrete,
+            is_relaxable: run.traits.relaxable
+                && !run.problem.space.is_small()
+                && axes.iter().any(is_stepped),
+            is_constrained: !run.problem.constraints.is_empty(),
             is_fit: run.is_fit(),
-            step_effort: if by_gradient { Evaluator::GRADIENT_EFFORT } else { 1.0 + axes as f64 },
+            is_partial: axes.iter().any(Axis::is_partly_outside_window),
+            step_effort: if by_gradient {
+                Evaluator::GRADIENT_EFFORT
+            } else {
+                1.0 + axes.len() as f64
+            },
             basins: archive.len(),
             tied: archive.tied(run.settings.ties),
+            impatience: 0.0,
+            needs_evidence: None,
+            lacks_surveys: false,
         }
     }
 }
@@ -76,20 +100,18 @@ pub fn largest_generation(problem: &Problem) -> usize {
 pub struct Context<'a> {
     pub evaluator: Evaluator<'a>,
     pub findings: &'a Findings,
-    schedule: &'a Schedule,
+    pub schedule: &'a Schedule,
     /// The schedule's account that pays for this work, and is credited with its finds.
-    account: usize,
+    pub account: usize,
+    /// As in the [`Situation`] in which this work began.
+    pub needs_evidence: Option<Id>,
+    /// Whether its starts owe nothing to the optima known, so that where they end is evidence.
+    pub is_independent: bool,
 }
 
 impl<'a> Context<'a> {
-    pub fn new(
-        run: &'a Run<'a>,
-        findings: &'a Findings,
-        schedule: &'a Schedule,
-        account: usize,
-    ) -> Self {
-        let evaluator = Evaluator::new(run, &schedule.account(account).effort);
-        Self { evaluator, findings, schedule, account }
+    pub fn independent(self) -> Self {
+        Self { is_independent: true, ..self }
     }
 
     pub fn run(self) -> &'a Run<'a> {
@@ -109,6 +131,16 @@ impl<'a> Context<'a> {
         self.archive().best().cloned()
     }
 
+    /// Whether the search is confirming its best optima, and this is one that few have reached.
+    pub fn lacks_arrivals(self, id: Id) -> bool {
+        /// Past what settling needs, so that those who ask for evidence get some to spare.
+        const PLENTY: u32 = 5;
+        let archive = self.archive();
+        let is_best =
+            archive.best().is_some_and(|best| archive[id].ties(best, self.run().settings.ties));
+        self.needs_evidence.is_some() && is_best && archive.arrivals(id).count() < PLENTY
+    }
+
     pub fn largest_generation(self) -> usize {
         largest_generation(self.run().problem)
     }
@@ -121,7 +153,6 @@ impl<'a> Context<'a> {
     /// The options for a refinement that is worth finishing only if it could be wanted.
     pub fn options(self, first_step: f64) -> RefineOptions<'a> {
         let (best, settings) = (self.best(), self.run().settings);
-        let median = self.findings.usual_values.get().median;
         let above_best = |(best, median): (&Rc<Optimum>, f64)| (median - best.score.value).abs();
         let cutoff = match &best {
             Some(best) if best.score.is_feasible() && settings.optima == Wanted::Best => {
@@ -129,47 +160,125 @@ impl<'a> Context<'a> {
             }
             _ => f64::INFINITY,
         };
+        let is_root = |best: &Rc<Optimum>| {
+            self.run().traits.derivatives == Derivatives::Residuals && best.is_root
+        };
         RefineOptions {
             first_step,
             inverse_curvature: None,
             cutoff,
-            relief: best.as_ref().zip(median).map_or(0.0, above_best),
-            value_noise: best.map_or(0.0, |best| self.value_noise(&best)),
+            relief: best.as_ref().zip(self.findings.median_value.get()).map_or(0.0, above_best),
+            value_noise: best
+                .as_ref()
+                .filter(|best| best.is_converged())
+                .map_or(0.0, |best| best.value_error),
+            wants_only_roots: cutoff.is_finite()
+                && settings.ties.is_none()
+                && best.as_ref().is_some_and(is_root),
             avoids_best: false,
-            known: Some(&self.findings.archive),
+            known: None,
         }
     }
 
-    fn value_noise(self, optimum: &Optimum) -> f64 {
-        let good =
-            self.findings.usual_values.get().top_decile.filter(|_| !self.run().has_gradients());
-        let height = good.map_or(0.0, |good| (good - optimum.score.value).abs());
-        (64.0 * f64::EPSILON * height).min(self.run().settings.ties.unwrap_or(1.0).min(1e-10))
+    /// The archive, for a refiner that works in these units of the present view, or in the same.
+    pub fn recognition(self, units: Vec<f64>) -> Recognition<'a> {
+        Recognition { archive: &self.findings.archive, units, is_independent: self.is_independent }
     }
 
-    /// Refines `start`, and hands in what that finds.
-    pub async fn refine(self, start: Rc<Sample>, options: RefineOptions<'_>) {
-        self.hand_in(local::refine(self.evaluator, &start, options).await).await;
+    /// Refines `start`, unless it leads to a known optimum, and hands in what that finds.
+    pub async fn refine(self, start: Rc<Sample>, options: RefineOptions<'_>) -> Option<Id> {
+        let known = self.recognition(Vec::new());
+        self.hand_in(local::refine(self.evaluator, &start, options.knowing(&known)).await).await
     }
 
-    /// Archives the end of a refinement, unless its basin is there already with a better point.
-    /// Returns its entry.
-    pub async fn hand_in(self, found: Option<Optimum>) -> Option<Id> {
-        let mut found = found.filter(|found| found.score.is_defined())?;
-        found.value_error = found.value_error.max(self.value_noise(&found));
-        let (archive, options) = (&self.findings.archive, |first_step| self.options(first_step));
-        let replaced = match optima::admit(self.evaluator, archive, &found, &options).await {
-            Admission::Known => return None,
-            Admission::New => None,
-            Admission::Replaces(id, entry) => Some((id, entry)),
+    /// Refines `start` in other units: a length for each axis that is about the scale of the ground.
+    pub async fn refine_at_scale(
+        self,
+        start: Rc<Sample>,
+        lengths: &[f64],
+        first_step: f64,
+    ) -> Option<Id> {
+        let (outer, inner) = (self.evaluator.view, self.evaluator.view.rescaled(lengths, 1.0));
+        let known = self.recognition(inner.units_in(outer).0);
+        let options = self.options(first_step).converted(outer, &inner).knowing(&known);
+        let end =
+            local::refine(self.evaluator.in_view(&inner), &inner.show(start, outer), options).await;
+        // An unfinished end has errors of the finer scale, and would pass for a basin of its own.
+        let is_leading = |end: &Optimum| {
+            self.archive().get(LISTED).is_none_or(|(_, last)| end.score < last.score)
         };
-        if self.is_find(&found, replaced.as_ref().map(|(_, entry)| &**entry)) {
+        let end = end.filter(|end| end.is_at_rest() || is_leading(end));
+        self.hand_in(end.map(|end| end.converted(&inner, outer))).await
+    }
+
+    /// Archives the end of a refinement, unless its optimum is there already. Returns its entry.
+    pub async fn hand_in(self, found: Option<Optimum>) -> Option<Id> {
+        let found = found.filter(|found| found.score.is_defined())?;
+        let (arrivals, is_due) = (Arrivals::first(self.is_independent), self.is_check_due(&found));
+        self.insert(self.admission().admit(found, arrivals, is_due).await?)
+    }
+
+    /// A new best value may soon be beaten, so its check waits. Once that is done, no tie's does.
+    fn is_check_due(self, found: &Optimum) -> bool {
+        let settings = self.run().settings;
+        let may_tie = self.findings.is_best_checked.get()
+            && self.best().is_some_and(|best| found.ties(&best, settings.ties));
+        found.is_at_rest()
+            && found.score.is_feasible()
+            && (may_tie || settings.optima == Wanted::All)
+            && !self.findings.is_restart
+    }
+
+    /// Archives what an entry, which these searches had reached, has been refined or checked to.
+    pub async fn readmit(self, found: Optimum, entry: &Rc<Optimum>, mut arrivals: Arrivals) {
+        // A check that had far to go has found an optimum which those searches did not reach.
+        if entry.is_at_rest() && !found.ties(entry, None) {
+            arrivals = Arrivals::first(arrivals.independent > 0);
+        }
+        let is_due = self.is_check_due(&found);
+        let Some(mut admitted) = self.admission().admit(found, arrivals, is_due).await else {
+            return;
+        };
+        admitted.replaced =
+            admitted.replaced.filter(|other| other.is_at_rest()).or(Some(entry.clone()));
+        self.insert(admitted);
+    }
+
+    pub fn admission(self) -> Admission<'a> {
+        /// The first step of a check's own refinements.
+        const CHECK_STEP: f64 = 1e-3;
+        Admission {
+            evaluator: self.evaluator,
+            archive: &self.findings.archive,
+            options: self.options(CHECK_STEP),
+        }
+    }
+
+    pub fn insert(self, NewEntry { optimum, arrivals, replaced }: NewEntry) -> Option<Id> {
+        let ties = self.run().settings.ties;
+        let is_tie = self.best().is_some_and(|best| optimum.ties(&best, ties));
+        if is_tie
+            && self.archive().len() >= limits::TIES
+            && self.archive().tied(ties) >= limits::TIES
+        {
+            return None;
+        }
+        if self.is_find(&optimum, replaced.as_deref()) {
             self.schedule.credit(self.account);
         }
-        let mut archive = archive.borrow_mut();
-        replaced.inspect(|(id, _)| archive.remove(*id));
-        let id = archive.insert(found);
-        self.run().log_optima(archive.converged());
+        let Findings { best_since, is_best_checked, .. } = self.findings;
+        let leader = self.best().into_iter().chain(replaced).min_by(|a, b| a.score.order(b.score));
+        let is_level = leader.as_ref().is_some_and(|leader| optimum.ties(leader, ties));
+        if !is_level && leader.is_none_or(|leader| optimum.score < leader.score) {
+            best_since.set(self.schedule.effort());
+            is_best_checked.set(optimum.is_checked());
+        } else if is_level && optimum.is_checked() {
+            is_best_checked.set(true);
+        }
+        let id = self.findings.archive.borrow_mut().insert(optimum, arrivals);
+        if !self.findings.is_restart {
+            self.run().log_optima(self.archive().converged());
+        }
         Some(id)
     }
 
@@ -177,16 +286,23 @@ impl<'a> Context<'a> {
     fn is_find(self, found: &Optimum, replaced: Option<&Optimum>) -> bool {
         /// The least relative gains that count: in the value of a known basin, and in a violation.
         /// Less would let the last digits of a crawling refinement keep a run from settling.
-        const LEAST_GAINS: (f64, f64) = (1e-6, 0.01);
-        let (Some(best), settings) = (self.best(), self.run().settings) else { return true };
-        let is_new = found.is_converged() && replaced.is_none_or(|entry| !entry.is_converged());
+        const LEAST_VALUE_GAIN: f64 = 1e-6;
+        const LEAST_VIOLATION_GAIN: f64 = 0.01;
+        let (best, settings) = (self.best(), self.run().settings);
+        let best =
+            best.as_deref().into_iter().chain(replaced).min_by(|a, b| a.score.order(b.score));
+        let Some(best) = best else { return true };
+        let is_new = found.is_at_rest() && replaced.is_none_or(|entry| !entry.is_at_rest());
         let (new, old) = (found.score, best.score);
-        if found.ties(&best, settings.ties) {
-            is_new
+        if best.is_unbounded() && (found.is_unbounded() || !found.is_checked()) {
+            false
+        } else if found.ties(best, settings.ties) {
+            // A far part of a known ridge looks new until a later end joins the two.
+            is_new && (found.shape == Shape::Isolated || !self.archive().has_continuum())
         } else if new < old && old.is_feasible() {
-            replaced.is_none() || old.value - new.value > LEAST_GAINS.0 * old.value.abs()
+            replaced.is_none() || old.value - new.value > LEAST_VALUE_GAIN * old.value.abs()
         } else if new < old {
-            new.violation < (1.0 - LEAST_GAINS.1) * old.violation
+            new.violation < (1.0 - LEAST_VIOLATION_GAIN) * old.violation
         } else {
             is_new && settings.optima == Wanted::All && new.is_feasible()
         }

@@ -1,9 +1,12 @@
 //! `"method": "full"`: moves propose points, refiners turn those into optima, and an archive keeps
-//! them, until more search stops paying.
+//! them, until more search stops paying and the best have been reached again and again.
 
+mod campaign;
 mod chores;
 mod context;
+mod focus;
 mod moves;
+mod restarts;
 mod schedule;
 mod stopping;
 
@@ -13,51 +16,72 @@ use serde::{Deserialize, Serialize};
 
 pub use moves::largest_recipes;
 
-use crate::search::local::Optimum;
+use crate::search::local::{Escape, Finish, Optimum};
+use crate::search::optima::Arrivals;
 use crate::search::runtime::{Next, Run, Task};
-use crate::search::settings::{Stop, Wanted};
-use chores::{Chores, LISTED};
-use context::{Context, Findings, Situation};
-use moves::Moves;
+use crate::search::settings::Stop;
+use campaign::{CHECKS, Campaign, FINISHING, RESTARTS};
+use chores::Chores;
+use context::{Context, Situation};
+use focus::Focus;
+use restarts::Restarts;
 use schedule::Schedule;
+use stopping::Evidence;
 
-/// The schedule's account for finishing abandoned refinements. The moves have those before it.
-const FINISHING: usize = Moves::COUNT;
-/// That account's share of the effort until the run settles. More lists lesser optima sooner, and
-/// delays the best ones.
+/// How many of the best entries are finished, so that lesser optima can be listed.
+const LISTED: usize = 10;
+/// The share of the effort that goes to finishing lesser optima, until the run settles. More lists
+/// them sooner, and delays the next find.
 const FINISHING_SHARE: f64 = 0.03;
-
+/// A check costs about so many steps of refinement per axis: in a bowl, and where a black box is rough.
+const SMOOTH_CHECK_STEPS: f64 = 1.0;
+const ROUGH_CHECK_STEPS: f64 = 15.0;
+/// A new best value is checked once it has stayed best for so many times the cost of the check,
+/// and for this share of the effort that led to it. Sooner checks more that are then beaten.
+const CHECK_DELAY_IN_COSTS: f64 = 4.0;
+const CHECK_DELAY_SHARE: f64 = 0.25;
+/// After this share of the wait for a find, the search turns to confirming what it has.
+const CONFIRMING_FROM: f64 = 0.4;
+/// The window is reconsidered whenever the effort has grown by this factor.
+const FOCUS_GROWTH: f64 = 1.2;
 /// A journal of another version may bring thousands of start points, most of them in a few basins.
 const REFINED_STARTS: usize = 50;
 
 /// What a search on a sketch of the objective found.
 #[derive(Deserialize, Serialize)]
 pub struct Sketched {
+    /// Its leading optima, each with how often it was reached, and the user's start points.
     pub points: Vec<Vec<f64>>,
+    pub reached: Vec<u32>,
     pub settled: bool,
 }
 
 #[derive(Deserialize, Serialize)]
 pub struct Full {
-    findings: Findings,
-    schedule: Schedule,
-    moves: Moves,
+    main: Campaign,
+    restarts: Restarts,
     chores: Chores,
+    evidence: Evidence,
+    focus: Focus,
+    /// The effort at which the window is next reconsidered.
+    next_focus: Cell<f64>,
     has_started: Cell<bool>,
     /// Whether the run has settled and finished its list since the last find.
-    has_finished: Cell<bool>,
+    pub has_settled: Cell<bool>,
     pub sketched: Option<Sketched>,
 }
 
 impl Default for Full {
     fn default() -> Self {
         Self {
-            findings: Findings::default(),
-            schedule: Schedule::new(FINISHING + 1),
-            moves: Moves::default(),
+            main: Campaign::new(false),
+            restarts: Restarts::default(),
             chores: Chores::default(),
+            evidence: Evidence::default(),
+            focus: Focus::default(),
+            next_focus: Cell::new(0.0),
             has_started: Cell::new(false),
-            has_finished: Cell::new(false),
+            has_settled: Cell::new(false),
             sketched: None,
         }
     }
@@ -65,68 +89,146 @@ impl Default for Full {
 
 impl Full {
     fn context<'a>(&'a self, run: &'a Run<'a>, account: usize) -> Context<'a> {
-        Context::new(run, &self.findings, &self.schedule, account)
+        self.main.context(run, self.focus.view(run), account)
     }
 
     /// `idle` means that no task is running.
     pub fn next<'a>(&'a self, run: &'a Run<'a>, idle: bool) -> Next<'a> {
         // Moves overlap only to keep workers busy, and unless a batch is asked for, only once
         // there is a first optimum. Other runs need the pause between moves to save in.
-        let hurries = run.settings.batch.is_none() && self.findings.archive.borrow().len() == 0;
-        if !idle && (hurries || !run.traits.concurrent) {
+        let awaits_first_optimum =
+            run.settings.batch.is_none() && self.main.findings.archive.borrow().len() == 0;
+        if (!idle && (awaits_first_optimum || !run.traits.concurrent)) || !self.refocus(run, idle) {
             return Next::Wait;
         }
-        let points = self.sketched.as_ref().map_or(&run.settings.start_points, |s| &s.points);
-        if !self.has_started.replace(true) && !points.is_empty() {
-            let context = self.context(run, Schedule::BASELINE);
-            let most_refined = if self.sketched.is_some() { points.len() } else { REFINED_STARTS };
-            return Next::Task(Task::new(chores::start_from(context, points, most_refined)));
+        if let Some(task) = self.start(run) {
+            return Next::Task(task);
         }
-        let situation = Situation::new(run, &self.findings.archive.borrow());
-        let sketch_settled = self.sketched.as_ref().is_some_and(|sketch| sketch.settled);
-        let settled = (sketch_settled && situation.basins > 0)
-            || stopping::is_settled(&self.schedule, &situation);
+        let (situation, settled) = self.assess(run);
         let stops = run.is_exhausted() || (run.settings.stop.when_settled() && run.may_stop());
         // A run finishes its list on settling even if it goes on, so that turning the rule off on a
         // resume changes nothing that came before.
-        let finishing = settled && (stops || !self.has_finished.get());
-        if let Some(chore) = self.chore(run, finishing) {
+        let is_ending = settled && (stops || !self.has_settled.get());
+        if let Some(chore) = self.chore(run, &situation, is_ending) {
             return Next::Task(chore);
-        } else if finishing && !idle {
+        } else if is_ending && !idle {
             return Next::Wait;
-        } else if finishing && stops {
+        } else if is_ending && stops {
             return Next::Stop(if run.is_exhausted() { Stop::Exhausted } else { Stop::Settled });
         }
-        self.has_finished.set(settled);
-        if run.settings.optima == Wanted::Best {
-            self.moves.scouts.prune(&mut self.findings.archive.borrow_mut(), &situation, LISTED);
+        self.has_settled.set(settled);
+        let next = self.main.next_move(
+            run,
+            self.focus.view(run),
+            &situation,
+            self.restarts.claim(&situation),
+        );
+        Next::Task(next.unwrap_or_else(|| self.restarts.task(self.context(run, RESTARTS))))
+    }
+
+    /// The first task of a run that has start points.
+    fn start<'a>(&'a self, run: &'a Run<'a>) -> Option<Task<'a>> {
+        let (points, reached) = match &self.sketched {
+            Some(sketch) => (&sketch.points, sketch.reached.as_slice()),
+            None => (&run.settings.start_points, &[][..]),
+        };
+        let context = self.context(run, Schedule::BASELINE);
+        let is_due = !self.has_started.replace(true) && !points.is_empty();
+        is_due.then(|| {
+            Task::new(chores::start_from(context, points, reached, reached.len() + REFINED_STARTS))
+        })
+    }
+
+    /// The situation, and whether the search is done.
+    fn assess(&self, run: &Run) -> (Situation, bool) {
+        let mut at = self.main.situation(run, self.focus.view(run));
+        let archive = self.main.findings.archive.borrow();
+        let best = archive.best().map(|best| &**best);
+        let is_pole =
+            best.is_some_and(|best| matches!(best.finish, Finish::Unbounded(Escape::Pole, _)));
+        let sketch_settled =
+            self.sketched.as_ref().is_some_and(|sketch| sketch.settled) && at.basins > 0;
+        let impatience = stopping::impatience(&self.main.schedule, &at, stopping::caution(best));
+        at.impatience = impatience;
+        if impatience >= CONFIRMING_FROM || sketch_settled {
+            at.needs_evidence = self.evidence.weakest(run, &archive, &at);
+            at.lacks_surveys =
+                at.needs_evidence.is_some_and(|id| stopping::lacks_surveys(&archive, id, &at));
         }
-        Next::Task(self.next_move(run, &situation))
+        let is_certain = is_pole
+            || (run.is_exhausted() && at.basins > 0)
+            || (run.is_exhausted() && impatience >= 1.0);
+        let is_done =
+            is_certain || ((impatience >= 1.0 || sketch_settled) && at.needs_evidence.is_none());
+        (at, is_done)
     }
 
-    fn chore<'a>(&'a self, run: &'a Run<'a>, finishing: bool) -> Option<Task<'a>> {
-        let baseline = self.context(run, Schedule::BASELINE);
-        let spent = self.schedule.account(FINISHING).effort.get();
-        let may_finish = finishing || spent < FINISHING_SHARE * self.schedule.effort();
-        (self.chores.enumerate(baseline, finishing))
-            .or_else(|| self.chores.refine_best_point(baseline))
-            .or_else(|| {
-                may_finish.then(|| chores::finish_abandoned(self.context(run, FINISHING)))?
-            })
+    /// Changes the window if the findings call for that. Returns false if it must wait to be idle.
+    fn refocus(&self, run: &Run, idle: bool) -> bool {
+        let Campaign { findings, schedule, moves } = &self.main;
+        if schedule.effort() < self.next_focus.get() {
+            return true;
+        }
+        let window = self.focus.better_window(run, &findings.archive.borrow());
+        if let Some(window) = window {
+            if !idle {
+                return false;
+            }
+            let old = self.focus.view(run);
+            self.focus.change(window);
+            findings.archive.replace_with(|archive| {
+                archive.mapped(|optimum| optimum.converted(old, self.focus.view(run)))
+            });
+            findings.median_value.set(None);
+            moves.all().iter().for_each(|each| each.forget());
+            self.restarts.reset();
+            // What was spent at the wrong scale says nothing about this one.
+            schedule.credit(Schedule::BASELINE);
+        }
+        self.next_focus.set(FOCUS_GROWTH * schedule.effort());
+        true
     }
 
-    fn next_move<'a>(&'a self, run: &'a Run<'a>, situation: &Situation) -> Task<'a> {
-        let moves = self.moves.all();
-        let claim = |index: usize| moves[index].claim(situation, self.schedule.account(index));
-        let chosen = self.schedule.choose((0..Moves::COUNT).map(claim));
-        let context = self.context(run, chosen);
-        // A move with nothing to do pays for a survey, so that its turn passes.
-        moves[chosen].start(context).unwrap_or_else(|| self.moves.surveys.task(context))
+    fn chore<'a>(&'a self, run: &'a Run<'a>, at: &Situation, is_ending: bool) -> Option<Task<'a>> {
+        let (baseline, schedule) = (self.context(run, Schedule::BASELINE), &self.main.schedule);
+        let finish = || {
+            let (id, is_best) = self.chores.unfinished(baseline, at)?;
+            let is_rough = {
+                let entry = &baseline.archive()[id];
+                entry.is_sampled || entry.inverse_curvature.is_none()
+            };
+            let steps =
+                if is_rough && !at.has_gradients { ROUGH_CHECK_STEPS } else { SMOOTH_CHECK_STEPS };
+            let cost = steps * at.axes as f64 * at.step_effort;
+            let found_at = self.main.findings.best_since.get();
+            let is_due = match is_best {
+                true => {
+                    self.main.findings.is_best_checked.get()
+                        || schedule.effort() - found_at
+                            > (CHECK_DELAY_IN_COSTS * cost).max(CHECK_DELAY_SHARE * found_at)
+                }
+                false => {
+                    schedule.account(FINISHING).effort.get() + cost
+                        < FINISHING_SHARE * schedule.effort()
+                }
+            };
+            let account = if is_best { CHECKS } else { FINISHING };
+            (is_due || is_ending).then(|| self.chores.finish(self.context(run, account), id))
+        };
+        (self.chores.enumerate(baseline, is_ending))
+            .or_else(|| self.chores.refine_best_point(baseline, is_ending))
+            .or_else(|| chores::list_tied_points(baseline, at))
+            .or_else(finish)
     }
 
-    pub fn optima(&self) -> Vec<Optimum> {
-        let archive = self.findings.archive.borrow();
-        let converged = archive.ranked().filter(|(_, optimum)| optimum.is_converged());
-        converged.map(|(_, optimum)| Optimum::clone(optimum)).collect()
+    /// The converged and the unbounded entries, in the plain view.
+    pub fn optima(&self, run: &Run) -> Vec<(Optimum, Arrivals)> {
+        let archive = self.main.findings.archive.borrow();
+        let listed = archive
+            .ranked()
+            .filter(|(_, optimum)| optimum.is_converged() || optimum.is_unbounded());
+        let plain =
+            |optimum: &Optimum| optimum.clone().converted(self.focus.view(run), &run.plain_view);
+        listed.map(|(id, optimum)| (plain(optimum), archive.arrivals(id))).collect()
     }
 }

@@ -1,13 +1,105 @@
-//! Judges when more search has stopped paying.
+//! Judges when a search is done: more effort has stopped finding anything, and independent searches
+//! keep ending at the best optima known.
+//!
+//! An optimum that only one search has reached suggests that others of its kind have been reached
+//! by none (Good and Turing; Boender and Rinnooy Kan, 1987).
+
+use std::cell::RefCell;
+
+use serde::{Deserialize, Serialize};
 
 use super::context::Situation;
 use super::schedule::Schedule;
+use crate::limits;
+use crate::search::local::{Optimum, Shape};
+use crate::search::optima::{Archive, Id};
+use crate::search::runtime::Run;
 
-pub fn is_settled(schedule: &Schedule, at: &Situation) -> bool {
-    let axes = at.axes.min(10) as f64;
-    let caution = if at.is_fit { (0.5 * axes - 1.0).clamp(1.0, 3.0).powi(2) } else { 1.0 };
-    let basins = at.basins.min(150 * at.axes).min(1_000) as f64;
-    let steps = 250.0 * (1.0 + axes) * caution + 100.0 * basins;
-    let patience = steps * at.step_effort * if at.is_discrete { 1.5 } else { 1.0 };
-    schedule.effort() - schedule.effort_at_find() >= patience.max(2.0 * schedule.effort_at_find())
+/// Each best optimum must have been reached so often, and a sole one so often. More catches more of
+/// the optima that are hard to reach, and multiplies the cost of a hard problem.
+const LEAST_ARRIVALS_EACH: u32 = 2;
+const LEAST_ARRIVALS_IF_SOLE: u32 = 3;
+/// So many surveys of surroundings are shared among the best optima. Each gets from one to the most.
+const SHARED_SURVEYS: usize = 24;
+pub const MOST_SURVEYS: usize = 8;
+
+/// The effort since the last find, as a share of what it takes to give up. `caution` scales that.
+pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
+    /// The least wait, in steps of refinement: so many per axis, and so many per basin met, since a
+    /// landscape with many takes longer to be sure of.
+    const STEPS_PER_AXIS: f64 = 250.0;
+    const STEPS_PER_BASIN: f64 = 100.0;
+    /// Axes and basins past these add nothing.
+    const MOST_AXES: usize = 10;
+    const MOST_BASINS_PER_AXIS: usize = 150;
+    const MOST_BASINS: usize = 1_000;
+    /// On a lattice a step has no slope to guide it, and gains less.
+    const DISCRETE_FACTOR: f64 = 1.5;
+    /// The wait is also at least so many times as long as all the finds took.
+    const SINCE_FINDS: f64 = 2.0;
+    /// In a fit most descents end where a term has vanished, so it shows few basins although the best
+    /// is hard to hit. Its wait grows with the square of its terms, of two parameters each, up to this.
+    const MOST_FIT_TERMS: f64 = 3.0;
+    let axes = at.axes.min(MOST_AXES) as f64;
+    let by_terms =
+        if at.is_fit { (0.5 * axes - 1.0).clamp(1.0, MOST_FIT_TERMS).powi(2) } else { 1.0 };
+    let basins = at.basins.min(MOST_BASINS_PER_AXIS * at.axes).min(MOST_BASINS) as f64;
+    let steps = STEPS_PER_AXIS * (1.0 + axes) * by_terms + STEPS_PER_BASIN * basins;
+    let least =
+        caution * steps * at.step_effort * if at.is_discrete { DISCRETE_FACTOR } else { 1.0 };
+    (schedule.effort() - schedule.effort_at_find())
+        / least.max(SINCE_FINDS * schedule.effort_at_find())
+}
+
+/// How much longer than usual to wait when this is the best there is.
+pub fn caution(best: Option<&Optimum>) -> f64 {
+    /// Searches that end on a plateau, or nowhere, say nothing of narrow wells or feasible slivers.
+    const WITHOUT_EVIDENCE: f64 = 4.0;
+    let is_telling =
+        best.is_some_and(|best| best.score.is_feasible() && best.shape != Shape::Continuum);
+    if is_telling { 1.0 } else { WITHOUT_EVIDENCE }
+}
+
+/// Whether an optimum's surroundings are yet to be surveyed enough to rule out a twin close by.
+pub fn lacks_surveys(archive: &Archive, id: Id, at: &Situation) -> bool {
+    let has_surroundings =
+        !at.is_discrete && archive[id].is_converged() && archive[id].shape != Shape::Continuum;
+    has_surroundings
+        && (archive.arrivals(id).surveys as usize)
+            < (SHARED_SURVEYS / at.tied.max(1)).clamp(1, MOST_SURVEYS)
+}
+
+/// Finds the best optima that too few searches have reached, or around which too few have looked.
+#[derive(Default, Deserialize, Serialize)]
+pub struct Evidence {
+    /// Those found by the last look at them all, which among thousands cannot be taken every turn.
+    lacking: RefCell<Vec<Id>>,
+}
+
+impl Evidence {
+    /// One such optimum, if there is any. An unconfirmed best point always is one.
+    pub fn weakest(&self, run: &Run, archive: &Archive, at: &Situation) -> Option<Id> {
+        let (first, best) =
+            archive.get(0).filter(|(_, best)| best.score.is_feasible() && !best.is_unbounded())?;
+        if !best.is_converged() {
+            return Some(first);
+        }
+        let least = if at.tied > 1 { LEAST_ARRIVALS_EACH } else { LEAST_ARRIVALS_IF_SOLE };
+        let lacks = |id: &Id| {
+            let optimum = &archive[*id];
+            // The inside of a lattice's plateau is found from its edge, where searches end.
+            let is_exempt = *id != first
+                && (at.tied >= limits::TIES || (at.is_discrete && optimum.shape == Shape::Flat));
+            optimum.is_converged()
+                && optimum.ties(best, run.settings.ties)
+                && (archive.arrivals(*id).count() < least || lacks_surveys(archive, *id, at))
+                && !is_exempt
+        };
+        let mut lacking = self.lacking.borrow_mut();
+        while lacking.pop_if(|id| !archive.contains(*id) || !lacks(id)).is_some() {}
+        if lacking.is_empty() {
+            lacking.extend(archive.ids_from(0).take(at.tied).filter(lacks));
+        }
+        lacking.last().copied()
+    }
 }

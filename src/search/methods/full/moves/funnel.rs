@@ -9,12 +9,12 @@ use super::{Account, Claim, Context, Move, Situation};
 use crate::Result;
 use crate::genetics::{Breeding, Layout};
 use crate::model::{Activation, Loss, Rates};
-use crate::problem::Score;
+use crate::problem::{Detail, Score};
 use crate::search::epoch::{Epoch, Frame, Recipe};
 use crate::search::local::{self, refine, refine_rough};
 use crate::search::runtime::Task;
 use crate::search::settings::Mode;
-use crate::vector::{add_scaled, between};
+use crate::vector::between;
 
 /// The spread of the first cloud that follows gradients, and the range of later ones. A cloud must
 /// be wider than the ripples, and each widening makes its average noisier.
@@ -23,14 +23,15 @@ const GRADIENT_SPREADS: (f64, f64) = (0.03, 0.12);
 /// Clouds without gradients start wider, because CMA-ES goes on to shrink them.
 const ELITE_SPREADS: (f64, f64) = (0.07, 0.25);
 /// Each funnel gets this much more effort than the last, with gradients and without, up to a limit.
-const GROWTH: (f64, f64) = (1.5, 1.7);
+const GROWTH_WITH_GRADIENTS: f64 = 1.5;
+const GROWTH_WITHOUT_GRADIENTS: f64 = 1.7;
 const LARGEST_SIZE: f64 = 256.0;
 /// A running average is dropped after so many funnels that did not improve on it.
 const MOST_FAILURES: u32 = 3;
 /// A cloud that paid is followed by one of this share of its spread, which averages finer ripples
 /// away far sooner.
 const FINER: f64 = 0.3;
-/// Heads share a chromosome's work, but few genes have few mirror images for them to differ by.
+/// Heads differ by flipping the signs of genes, so few axes allow few distinct heads.
 const AXES_PER_HEAD: usize = 4;
 pub const MOST_HEADS: usize = 4;
 
@@ -66,21 +67,23 @@ impl Move for Funnels {
     fn claim(&self, at: &Situation, _: &Account) -> Option<Claim> {
         /// With gradients and without. In few variables a survey soon sees the whole box and
         /// funnels can wait, so the handicaps are divided by the axes squared, and by the axes.
-        const SHARES: (f64, f64) = (1.0, 1.6);
-        const HANDICAPS: (f64, f64) = (8_000.0, 330.0);
+        const SHARE_WITH_GRADIENTS: f64 = 1.0;
+        const SHARE_WITHOUT_GRADIENTS: f64 = 1.6;
+        const HANDICAP_WITH_GRADIENTS: f64 = 8_000.0;
+        const HANDICAP_WITHOUT_GRADIENTS: f64 = 330.0;
         /// Optima that tie are most likely global, with nothing deeper around them, and on a lattice
         /// a cloud soon collapses onto a few points.
         const UNLIKELY_SHARE: f64 = 0.1;
         let axes = at.axes as f64;
         let (share, handicap) = match at.has_gradients {
-            true => (SHARES.0, HANDICAPS.0 / (axes * axes)),
-            false => (SHARES.1, HANDICAPS.1 / axes),
+            true => (SHARE_WITH_GRADIENTS, HANDICAP_WITH_GRADIENTS / (axes * axes)),
+            false => (SHARE_WITHOUT_GRADIENTS, HANDICAP_WITHOUT_GRADIENTS / axes),
         };
         let share = if at.tied > 1 || at.is_discrete { UNLIKELY_SHARE } else { share };
         (at.basins > 0 && !self.is_running.get()).then_some(Claim { share, handicap })
     }
 
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         let best = context.best()?;
         self.is_running.set(true);
         Some(Task::new(async move {
@@ -88,6 +91,11 @@ impl Move for Funnels {
             self.is_running.set(false);
             Ok(Vec::new())
         }))
+    }
+
+    fn forget(&self) {
+        self.count.set(0);
+        self.average.take();
     }
 }
 
@@ -109,7 +117,11 @@ impl Funnels {
         let fresh =
             RunningAverage { centre, spread, weight: 0.0, best: Score::UNDEFINED, failures: 0 };
         let mut average = self.average.take().unwrap_or(fresh);
-        let size = f64::powi(if averages { GROWTH.0 } else { GROWTH.1 }, earlier).min(LARGEST_SIZE);
+        let size = f64::powi(
+            if averages { GROWTH_WITH_GRADIENTS } else { GROWTH_WITHOUT_GRADIENTS },
+            earlier,
+        )
+        .min(LARGEST_SIZE);
         let launch = Launch { centre: average.centre.clone(), spread: average.spread, size };
         let has_arrived = average.weight > 0.0;
         let (centre, weight) = travel(context, &launch, has_arrived).await?;
@@ -135,7 +147,8 @@ impl Funnels {
 
 fn recipe(context: Context, launch: &Launch) -> Recipe {
     /// The generations and the expressions in each, for the smallest cloud that follows gradients.
-    const GRADIENT_EPOCH: (f64, f64) = (20.0, 16.0);
+    const GRADIENT_GENERATIONS: f64 = 20.0;
+    const GRADIENT_EXPRESSIONS: f64 = 16.0;
     /// Without gradients the epoch only finds a start for CMA-ES.
     const ELITE_GENERATIONS: f64 = 4.0;
     /// The bits that flip in each chromosome of a cloud that moves by selection alone.
@@ -151,7 +164,9 @@ fn recipe(context: Context, launch: &Launch) -> Recipe {
     let (settings, axes) = (context.run().settings, context.evaluator.dimensions());
     let (averages, common) = (averages_gradients(context), super::recipe(axes));
     let (generations, expressions) = match averages {
-        true => (GRADIENT_EPOCH.0 * launch.size.sqrt(), GRADIENT_EPOCH.1 * launch.size.sqrt()),
+        true => {
+            (GRADIENT_GENERATIONS * launch.size.sqrt(), GRADIENT_EXPRESSIONS * launch.size.sqrt())
+        }
         false => (ELITE_GENERATIONS, local::population(axes) as f64 * launch.size),
     };
     // A trained cloud must stay normal, so its genes are redrawn. Others move by selection.
@@ -185,19 +200,21 @@ async fn travel(
     epoch.chromosomes =
         (0..population).map(|_| epoch.layout.random(&mut *evaluator.rng())).collect();
     let follows_gradients = mode == Mode::Trained && loss.needs_gradients();
-    // A cloud that is still on its way is averaged over its last third only.
-    let skipped = if has_arrived && follows_gradients { 0 } else { generations * 2 / 3 };
-    let (mut sum, mut weight, mut seen) = (vec![0.0; axes], 0.0, 0);
+    /// A cloud that is still on its way is averaged without this share of its generations.
+    const ON_THE_WAY: f64 = 2.0 / 3.0;
+    let skipped =
+        if has_arrived && follows_gradients { 0 } else { (ON_THE_WAY * generations as f64) as _ };
+    let (mut mean, mut weight, mut seen) = (vec![0.5; axes], 0.0, 0);
     while let Some(generation) = epoch.next().await? {
         seen += 1;
         if seen > skipped {
             let centre =
                 if follows_gradients { generation.mean() } else { generation.cloud().elite_mean() };
-            add_scaled(&mut sum, 1.0 / (generations - skipped) as f64, &centre);
+            mean = between(&mean, &centre, 1.0 / (seen - skipped) as f64);
             weight += generation.expressed.samples.len() as f64;
         }
     }
-    Ok((epoch.position(&sum), if follows_gradients { weight } else { 0.0 }))
+    Ok((epoch.position(&mean), if follows_gradients { weight } else { 0.0 }))
 }
 
 /// Refines the place where a cloud came to rest. The score is undefined if its optimum was known.
@@ -205,8 +222,10 @@ async fn land(context: Context<'_>, Launch { centre, spread, size }: Launch) -> 
     /// As a share of the spread: the average is nearer to its optimum than single points are.
     const FIRST_STEP: f64 = 0.2;
     let (evaluator, averages) = (context.evaluator, averages_gradients(context));
-    let start = evaluator.score(centre, averages).await;
-    let options = context.options(FIRST_STEP * spread);
+    let start =
+        evaluator.score(centre, if averages { Detail::Gradients } else { Detail::Value }).await;
+    let known = context.recognition(Vec::new());
+    let options = context.options(FIRST_STEP * spread).knowing(&known);
     let found = if averages && start.score.is_defined() {
         refine(evaluator, &start, options).await
     } else {

@@ -10,7 +10,7 @@ use crate::Result;
 use crate::genetics::{Breeding, Chromosome};
 use crate::problem::{Sample, Score};
 use crate::search::epoch::{Epoch, Recipe};
-use crate::search::local::{Optimum, RefineOptions, SAME_PLACE, Warp};
+use crate::search::local::{Optimum, RefineOptions, Warp};
 use crate::search::runtime::Task;
 use crate::search::settings::Wanted;
 use crate::vector::distance;
@@ -31,19 +31,22 @@ impl Move for Inheritance {
     fn claim(&self, at: &Situation, account: &Account) -> Option<Claim> {
         /// Where recombination works at all, it soon shows. It keeps a full share for so many steps
         /// of refinement without a find, plus so many times the effort that its finds took.
-        const TRIAL: (f64, f64) = (600.0, 3.0);
-        /// Its share then: what it adds when it makes all the finds, and what is left after the trial.
-        const SHARES: (f64, f64) = (2.0, 0.3);
+        const TRIAL_STEPS: f64 = 600.0;
+        const TRIAL_PER_FIND_EFFORT: f64 = 3.0;
+        /// The share that it gains on trial if it makes all the finds, and its whole share afterwards.
+        const SUCCESS_BONUS: f64 = 2.0;
+        const SHARE_AFTER_TRIAL: f64 = 0.3;
         /// In steps of refinement, so that it waits for a few parents.
         const HANDICAP: f64 = 6.0;
-        let trial = TRIAL.0 * at.step_effort + TRIAL.1 * account.effort_at_find();
+        let trial = TRIAL_STEPS * at.step_effort + TRIAL_PER_FIND_EFFORT * account.effort_at_find();
         let on_trial = account.effort_since_find() < trial;
-        let share = if on_trial { 1.0 + SHARES.0 * account.success() } else { SHARES.1 };
+        let share =
+            if on_trial { 1.0 + SUCCESS_BONUS * account.success() } else { SHARE_AFTER_TRIAL };
         (at.axes > 1 && at.basins > 1)
             .then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }
 
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         Some(Task::new(inherit(context)))
     }
 }
@@ -51,7 +54,9 @@ impl Move for Inheritance {
 async fn inherit(context: Context<'_>) -> Result<Vec<Task<'_>>> {
     /// A child's first step is this share of its distance from the nearest known optimum, so that
     /// it does not leap into that one's basin; and within these lengths.
-    const FIRST_STEP: (f64, f64, f64) = (0.25, 1e-4, 0.1);
+    const FIRST_STEP_SHARE: f64 = 0.25;
+    const SHORTEST_FIRST_STEP: f64 = 1e-4;
+    const LONGEST_FIRST_STEP: f64 = 0.1;
     let (evaluator, axes) = (context.evaluator, context.evaluator.dimensions());
     let (parents, common) = (parents(context), super::recipe(axes));
     let breeding =
@@ -70,9 +75,14 @@ async fn inherit(context: Context<'_>) -> Result<Vec<Task<'_>>> {
     let inverse_curvature = parents[0].inverse_curvature;
     let refine = |child: Rc<Sample>| {
         Task::simple(async move {
-            let (share, least, most) = FIRST_STEP;
-            let known = context.archive().nearest(&child.position, most / share, |_| true);
-            let first_step = known.map_or(most, |(_, _, gap)| (share * gap).max(least));
+            let known = context.archive().nearest(
+                &child.position,
+                LONGEST_FIRST_STEP / FIRST_STEP_SHARE,
+                |_| true,
+            );
+            let first_step = known.map_or(LONGEST_FIRST_STEP, |(_, _, gap)| {
+                (FIRST_STEP_SHARE * gap).max(SHORTEST_FIRST_STEP)
+            });
             let options = RefineOptions { inverse_curvature, ..context.options(first_step) };
             context.refine(child, options).await;
         })
@@ -91,8 +101,14 @@ fn brood_size(context: Context, parents: usize) -> usize {
         true => USUAL,
         false => (PER_AXIS * axes).clamp(USUAL, MOST_WITHOUT_GRADIENTS),
     };
-    // A few parents with a few genes have only so many different children.
-    (2 * parents).min(MOST_PARENTS).max(least).min(PER_AXIS * axes.max(parents / 4))
+    const CHILDREN_PER_PARENT: usize = 2;
+    /// A few parents with a few genes have only so many different children. So many parents add as
+    /// much variety as an axis does.
+    const PARENTS_PER_AXIS: usize = 4;
+    (CHILDREN_PER_PARENT * parents)
+        .min(MOST_PARENTS)
+        .max(least)
+        .min(PER_AXIS * axes.max(parents / PARENTS_PER_AXIS))
 }
 
 /// The best few optima, or a draw from all that are wanted if those are many. Best first.
@@ -118,12 +134,14 @@ fn parent_ranks(pool: usize, rng: &mut impl RngExt) -> Vec<usize> {
 
 /// Children that differ from every known optimum and from each other, as far as a few tries find.
 fn children(context: Context, epoch: &Epoch, parents: &[Rc<Optimum>]) -> Vec<Chromosome> {
+    /// A child nearer than this to an optimum or a sibling would only find that again.
+    const APART: f64 = 1e-3;
     const TRIES: usize = 6;
     /// A child is compared with so many of the latest, since all would take quadratic time.
     const SIBLINGS: usize = 64;
     let (axes, count) = (context.evaluator.axes(), epoch.recipe.population);
     let encode = |parent: &Rc<Optimum>| {
-        let shares = parent.position().iter().zip(axes).map(|(z, axis)| z - axis.low);
+        let shares = parent.position().iter().zip(axes).map(|(z, axis)| z - axis.start);
         epoch.layout.encode(&shares.collect::<Vec<_>>())
     };
     let genomes: Vec<Chromosome> = parents.iter().map(encode).collect();
@@ -133,10 +151,10 @@ fn children(context: Context, epoch: &Epoch, parents: &[Rc<Optimum>]) -> Vec<Chr
         for child in epoch.breed(&genomes, &costs, count).into_iter().take(count - children.len()) {
             let shares: Vec<f64> = (0..axes.len()).map(|g| epoch.layout.read(&child, g)).collect();
             let mut position = epoch.position(&shares);
-            context.evaluator.space().snap(&mut position);
+            context.evaluator.snap(&mut position);
             let mut siblings = positions.iter().rev().take(SIBLINGS);
-            let is_new = !context.archive().holds(&position)
-                && siblings.all(|sibling| distance(sibling, &position) > SAME_PLACE);
+            let is_new = !context.archive().has_within(&position, APART)
+                && siblings.all(|sibling| distance(sibling, &position) > APART);
             if is_new || tries_left == 0 {
                 children.push(child);
                 positions.push(position);
@@ -165,19 +183,21 @@ fn most_promising(
     let lagrangian = |child: &Sample| {
         let mut score =
             if multipliers.is_empty() { child.score } else { Score::feasible(child.score.value) };
-        let constraints = multipliers.iter().zip(&context.run().problem.constraints);
-        for (index, (&multiplier, kind)) in constraints.enumerate() {
+        for (index, &multiplier) in multipliers.iter().enumerate() {
             let c = warp.value(child, index);
             score.value += multiplier * c;
-            score.violation += if multiplier == 0.0 { kind.violation(c) } else { 0.0 };
+            score.violation +=
+                if multiplier == 0.0 { child.violation(context.run().problem, index) } else { 0.0 };
         }
         score
     };
     let mut ranked: Vec<_> =
         children.into_iter().map(|child| (lagrangian(&child), child)).collect();
     ranked.sort_by(|a, b| a.0.order(b.0));
+    /// A child at this place in the ranking sets the scale of the slack.
+    const POOR_QUANTILE: f64 = 0.75;
     let weakest = parents[parents.len() - 1].score;
-    let poor = ranked.get(ranked.len() * 3 / 4);
+    let poor = ranked.get((POOR_QUANTILE * ranked.len() as f64) as usize);
     let slack = poor.map_or(0.0, |poor| SLACK * (poor.0.value - weakest.value).abs());
     let rivals = ranked
         .partition_point(|child| child.0 <= Score { value: weakest.value + slack, ..weakest });

@@ -1,13 +1,17 @@
 //! The ways to propose points. Each owns its state, its constants and its claim on the effort.
 
+mod dive;
 mod funnel;
 mod inheritance;
+mod magnitudes;
 mod scan;
 mod scout;
+mod surroundings;
 mod survey;
 
 use std::rc::Rc;
 
+use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Situation, largest_generation};
@@ -24,7 +28,10 @@ pub trait Move {
     fn claim(&self, at: &Situation, account: &Account) -> Option<Claim>;
 
     /// One turn, or none if there is nothing to start from after all.
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>>;
+    fn start<'a>(&'a self, context: Context<'a>, at: &Situation) -> Option<Task<'a>>;
+
+    /// Forgets what holds only for the window that the search is leaving.
+    fn forget(&self) {}
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -34,14 +41,26 @@ pub struct Moves {
     funnels: funnel::Funnels,
     pub scouts: scout::Scouts,
     scans: scan::Scans,
+    magnitudes: magnitudes::Magnitudes,
+    surroundings: surroundings::Surroundings,
+    dives: dive::Dives,
 }
 
 impl Moves {
-    pub const COUNT: usize = 5;
+    pub const COUNT: usize = 8;
 
     /// In the order of their accounts, with the schedule's baseline first.
     pub fn all(&self) -> [&dyn Move; Self::COUNT] {
-        [&self.surveys, &self.inheritance, &self.funnels, &self.scouts, &self.scans]
+        [
+            &self.surveys,
+            &self.inheritance,
+            &self.funnels,
+            &self.scouts,
+            &self.scans,
+            &self.magnitudes,
+            &self.surroundings,
+            &self.dives,
+        ]
     }
 }
 
@@ -82,4 +101,15 @@ async fn best_expressions(
         samples.truncate(2 * context.largest_generation());
     }
     Ok((samples, count))
+}
+
+/// So many from the head of `ranked`, and so many of the rest at random.
+fn best_and_random(
+    context: Context,
+    mut ranked: Vec<Rc<Sample>>,
+    (best, random): (usize, usize),
+) -> Vec<Rc<Sample>> {
+    ranked.get_mut(best..).unwrap_or_default().shuffle(&mut *context.evaluator.rng());
+    ranked.truncate(best + random);
+    ranked
 }

@@ -9,7 +9,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Claim, Context, Move, Situation};
-use crate::problem::Sample;
+use crate::problem::{Detail, Sample};
 use crate::search::local::{Optimum, RefineOptions};
 use crate::search::runtime::{Evaluator, Task};
 use crate::vector::{quantile, ranking};
@@ -29,18 +29,19 @@ pub struct Scans {
 impl Move for Scans {
     fn claim(&self, at: &Situation, account: &Account) -> Option<Claim> {
         /// Before a scan has found anything, and after. Most problems' variables do interact.
-        const SHARES: (f64, f64) = (0.2, 2.0);
+        const SHARE_BEFORE_FIND: f64 = 0.2;
+        const SHARE_AFTER_FIND: f64 = 2.0;
         /// In steps of refinement.
         const HANDICAP: f64 = 0.6;
         // With gradients, inheritance does the same for less.
         let applies = at.basins > 0 && at.axes > 1 && !at.has_gradients && !at.is_discrete;
         let is_hopeful = account.has_found() || at.tied <= 1;
-        let share = if account.has_found() { SHARES.1 } else { SHARES.0 };
+        let share = if account.has_found() { SHARE_AFTER_FIND } else { SHARE_BEFORE_FIND };
         (applies && is_hopeful && !self.is_running.get())
             .then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }
 
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         let best = context.best()?;
         self.is_running.set(true);
         Some(Task::simple(async move {
@@ -53,14 +54,15 @@ impl Move for Scans {
 async fn scan(context: Context<'_>, best: &Optimum) {
     /// Until scans have paid, one ends after so many axes without a gain, and so many more for each
     /// gain: where variables interact, a few axes are enough to show it.
-    const PATIENCE: (usize, usize) = (3, 2);
+    const FIRST_PATIENCE: usize = 3;
+    const PATIENCE_PER_GAIN: usize = 2;
     let mut axes: Vec<usize> = (0..context.evaluator.dimensions()).collect();
     axes.shuffle(&mut *context.evaluator.rng());
-    let mut patience = if context.account().has_found() { axes.len() } else { PATIENCE.0 };
+    let mut patience = if context.account().has_found() { axes.len() } else { FIRST_PATIENCE };
     let mut here = best.sample.clone();
     while let Some(axis) = axes.pop().filter(|_| patience > 0) {
         match scan_axis(context.evaluator, &here, axis).await {
-            Some(better) => (here, patience) = (better, patience + PATIENCE.1),
+            Some(better) => (here, patience) = (better, patience + PATIENCE_PER_GAIN),
             None => patience -= 1,
         }
     }
@@ -74,8 +76,8 @@ async fn scan(context: Context<'_>, best: &Optimum) {
 async fn scan_axis(evaluator: Evaluator<'_>, here: &Rc<Sample>, axis: usize) -> Option<Rc<Sample>> {
     const FIRST_POINTS: usize = 2 * POINTS_PER_ROUND;
     let (bounds, phase) = (&evaluator.axes()[axis], evaluator.rng().random::<f64>());
-    let evenly = (0..FIRST_POINTS).map(|k| bounds.low + (k as f64 + phase) / FIRST_POINTS as f64);
-    let mut places: Vec<f64> = evenly.chain([bounds.low, bounds.high]).collect();
+    let evenly = (0..FIRST_POINTS).map(|k| bounds.start + (k as f64 + phase) / FIRST_POINTS as f64);
+    let mut places: Vec<f64> = evenly.chain([bounds.start, bounds.start + 1.0]).collect();
     let moved = |place: f64| {
         let mut position = here.position.clone();
         position[axis] = place;
@@ -83,7 +85,9 @@ async fn scan_axis(evaluator: Evaluator<'_>, here: &Rc<Sample>, axis: usize) -> 
     };
     let mut line = vec![here.clone()];
     for _ in 0..ROUNDS {
-        line.extend(evaluator.score_all(places.into_iter().map(moved).collect(), false).await);
+        line.extend(
+            evaluator.score_all(places.into_iter().map(moved).collect(), Detail::Value).await,
+        );
         line.retain(|sample| sample.score.is_feasible());
         line.sort_by(|a, b| a.position[axis].total_cmp(&b.position[axis]));
         line.dedup_by_key(|sample| sample.position[axis]);
@@ -100,10 +104,11 @@ async fn scan_axis(evaluator: Evaluator<'_>, here: &Rc<Sample>, axis: usize) -> 
 fn likeliest_dips(profile: &[(f64, f64)]) -> Option<Vec<f64>> {
     /// The parabolas aim below the least value by this share of its lead over this quantile. Less
     /// would only make the least value more exact, and more would ignore it.
-    const AIM: (f64, f64) = (0.04, 0.3);
+    const AIM_SHARE: f64 = 0.04;
+    const AIM_QUANTILE: f64 = 0.3;
     let mut values: Vec<f64> = profile.iter().map(|&(_, value)| value).collect();
     values.sort_by(f64::total_cmp);
-    let aim = values.first()? - AIM.0 * (quantile(&values, AIM.1) - values[0]);
+    let aim = values.first()? - AIM_SHARE * (quantile(&values, AIM_QUANTILE) - values[0]);
     let steepness = |gap: &[(f64, f64)]| {
         ((gap[0].1 - aim).sqrt() + (gap[1].1 - aim).sqrt()) / (gap[1].0 - gap[0].0)
     };

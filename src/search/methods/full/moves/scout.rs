@@ -10,7 +10,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Claim, Context, Move, Situation};
-use crate::problem::Score;
+use crate::problem::{Detail, Score};
 use crate::search::local::{Optimum, RefineOptions, zoom_in};
 use crate::search::optima::{Archive, Id};
 use crate::search::runtime::Task;
@@ -45,17 +45,18 @@ impl Move for Scouts {
     fn claim(&self, at: &Situation, _: &Account) -> Option<Claim> {
         /// With one best optimum, and with several: once two tie, further ones are likely, and
         /// scouts are what finds the rough ones.
-        const SHARES: (f64, f64) = (1.4, 5.0);
+        const SHARE_WITH_SOLE_BEST: f64 = 1.4;
+        const SHARE_WITH_TIES: f64 = 5.0;
         /// Gradients make the other moves cheaper, but not this one.
         const WITH_GRADIENTS: f64 = 0.1;
         /// In steps of refinement, so that simple problems are solved before any scout sets out.
         const HANDICAP: f64 = 90.0;
-        let share = if at.tied > 1 { SHARES.1 } else { SHARES.0 };
+        let share = if at.tied > 1 { SHARE_WITH_TIES } else { SHARE_WITH_SOLE_BEST };
         let share = if at.has_gradients { WITH_GRADIENTS * share } else { share };
         (at.basins > at.tied).then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }
 
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         let (id, origin) = self.choose_site(&context.archive(), context.run().settings.ties)?;
         Some(Task::simple(self.hop(context, id, origin)))
     }
@@ -71,7 +72,7 @@ impl Scouts {
     }
 
     async fn hop(&self, context: Context<'_>, id: Id, origin: Rc<Optimum>) {
-        /// The range of a site's first stride, as a share of its isolation per axis.
+        /// The range of a site's first stride, as a share of its isolation over the fourth sqrt_axes of the axes.
         const FIRST_STRIDE: (f64, f64) = (0.18, 0.47);
         /// How many strides away a random hop starts, so that its cloud mostly clears the site.
         const OFFSET: f64 = 1.3;
@@ -82,12 +83,13 @@ impl Scouts {
         /// A hop that ends within this share of its length has come back.
         const RETURNED: f64 = 0.3;
         /// How the stride changes after a hop that came back, and after one to a worse optimum.
-        const STRIDE_CHANGES: (f64, f64) = (1.45, 0.75);
+        const GROWTH_AFTER_RETURN: f64 = 1.45;
+        const SHRINKING_AFTER_WORSE: f64 = 0.75;
         // Counted at once, so that a scout who sets out meanwhile prefers another site.
         self.update(id, |site| site.hops += 1);
         let (site, evaluator) = (self.site(id), context.evaluator);
-        let root = (evaluator.dimensions() as f64).sqrt();
-        let guess = || site.isolation / root.sqrt() * context.log_uniform(FIRST_STRIDE);
+        let sqrt_axes = (evaluator.dimensions() as f64).sqrt();
+        let guess = || site.isolation / sqrt_axes.sqrt() * context.log_uniform(FIRST_STRIDE);
         let stride = site.stride.unwrap_or_else(guess).min(LONGEST_STRIDE);
 
         let expected = self.expected_neighbour(context, &origin, site).await;
@@ -96,17 +98,20 @@ impl Scouts {
         let aside =
             |z: &f64| z + OFFSET * stride * evaluator.rng().sample::<f64, _>(StandardNormal);
         let start = expected.unwrap_or_else(|| origin.position().iter().map(aside).collect());
-        let options = RefineOptions { avoids_best: true, ..context.options(spread) };
+        let known = context.recognition(Vec::new());
+        let options =
+            RefineOptions { avoids_best: true, ..context.options(spread).knowing(&known) };
         let end = zoom_in(evaluator, start, spread, HANDOVER, options).await;
 
-        let is_near =
-            |end: &Optimum| distance(end.position(), origin.position()) < RETURNED * stride * root;
+        let is_near = |end: &Optimum| {
+            distance(end.position(), origin.position()) < RETURNED * stride * sqrt_axes
+        };
         let returned = end.as_ref().is_some_and(is_near);
         let advanced = !returned && end.as_ref().is_some_and(|end| end.score < origin.score);
         let stride = Some(match (is_guided || advanced, returned) {
             (true, _) => stride,
-            (false, true) => STRIDE_CHANGES.0 * stride,
-            (false, false) => STRIDE_CHANGES.1 * stride,
+            (false, true) => GROWTH_AFTER_RETURN * stride,
+            (false, false) => SHRINKING_AFTER_WORSE * stride,
         });
         // A site that drains into a known optimum is most likely a ripple on that one's funnel.
         let penalty = if end.is_none() { evaluator.dimensions() } else { 0 };
@@ -133,7 +138,7 @@ impl Scouts {
         let count = (TRIED * context.evaluator.dimensions()).min(context.largest_generation());
         let places = self.translations(&context.archive(), origin.position(), site.stride?, count);
         let lag = origin.score.value - context.best()?.score.value;
-        let samples = context.evaluator.score_all(places, false).await;
+        let samples = context.evaluator.score_all(places, Detail::Value).await;
         let best = samples.into_iter().min_by(|a, b| a.score.order(b.score))?;
         let needed = Score { value: origin.score.value + SLACK * lag, ..origin.score };
         (best.score < needed).then(|| best.position.clone())
@@ -149,7 +154,8 @@ impl Scouts {
         count: usize,
     ) -> Vec<Vec<f64>> {
         /// The finds that are used: so many per axis, up to a limit, as all their pairs are compared.
-        const NEIGHBOURS: (f64, usize) = (3.5, 70);
+        const NEIGHBOURS_PER_AXIS: f64 = 3.5;
+        const MOST_NEIGHBOURS: usize = 70;
         /// In lengths of a hop: how far those finds may lie, the shortest way between two different
         /// ripples, and how far a new place must lie from the known ones.
         const FARTHEST: f64 = 8.0;
@@ -157,14 +163,16 @@ impl Scouts {
         const APART: f64 = 0.3;
         let hop = stride.min(LONGEST_STRIDE) * (origin.len() as f64).sqrt();
         // Where thousands of optima tie, looking through them all would be most of a scout's work.
-        let first = archive.tied(None).saturating_sub(NEIGHBOURS.1);
+        let first = archive.tied(None).saturating_sub(MOST_NEIGHBOURS);
         let finds = archive.ids_from(first).filter(|&id| self.site(id).stride.is_some());
         let mut near: Vec<(f64, &[f64])> = finds
             .map(|id| (distance(archive[id].position(), origin), archive[id].position()))
             .filter(|&(gap, _)| gap < FARTHEST * hop)
             .collect();
         near.sort_by(|a, b| a.0.total_cmp(&b.0));
-        near.truncate((1 + (NEIGHBOURS.0 * origin.len() as f64) as usize).min(NEIGHBOURS.1));
+        near.truncate(
+            (1 + (NEIGHBOURS_PER_AXIS * origin.len() as f64) as usize).min(MOST_NEIGHBOURS),
+        );
         let mut ways: Vec<(f64, &[f64], &[f64])> = (near.iter())
             .flat_map(|&(_, to)| near.iter().map(move |&(_, from)| (distance(to, from), to, from)))
             .filter(|&(length, ..)| length > SHORTEST * hop)
@@ -220,16 +228,17 @@ impl Scouts {
     /// least isolated half. `listed` is how many of them the result shows.
     pub fn prune(&self, archive: &mut Archive, at: &Situation, listed: usize) {
         /// The most lesser optima, and their coordinates. More are slower to search through.
-        const MOST: (usize, usize) = (1_000, 200_000);
+        const MOST_OPTIMA: usize = 1_000;
+        const MOST_COORDINATES: usize = 200_000;
         /// As multiples of those listed: how many never start a pruning, and how many it spares.
         const ALLOWED: usize = 10;
         const SPARED: usize = 5;
-        if at.basins > at.tied + MOST.0.min(MOST.1 / at.axes).max(ALLOWED * listed) {
+        if at.basins > at.tied + MOST_OPTIMA.min(MOST_COORDINATES / at.axes).max(ALLOWED * listed) {
             let lesser = archive.ids_from(at.tied + SPARED * listed);
             let mut entries: Vec<_> =
                 lesser.map(|id| (self.measure_isolation(archive, id), id)).collect();
             entries.sort_by(|a, b| a.0.total_cmp(&b.0));
-            entries[..entries.len() / 2].iter().for_each(|&(_, id)| archive.remove(id));
+            entries[..entries.len() / 2].iter().for_each(|&(_, id)| drop(archive.remove(id)));
         }
         if self.sites.borrow().len() > 2 * archive.len() {
             self.sites.borrow_mut().retain(|&id, _| archive.contains(id));

@@ -1,4 +1,4 @@
-//! Surveys: an epoch of fresh chromosomes over the whole box. The best expression of each basin
+//! Surveys: an epoch of fresh chromosomes over the whole window. The best expression of each basin
 //! that it meets is refined.
 
 use std::cell::Cell;
@@ -8,10 +8,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Account, Claim, Context, Move, Situation, best_expressions};
 use crate::Result;
-use crate::problem::{Axis, Sample};
+use crate::problem::{Axis, Detail, Sample};
 use crate::search::epoch::{Epoch, Recipe};
 use crate::search::local::zoom_in;
-use crate::search::methods::full::context::UsualValues;
 use crate::search::optima::{Neighbours, has_hill_between};
 use crate::search::runtime::Task;
 use crate::search::settings::Wanted;
@@ -19,18 +18,29 @@ use crate::vector::mean;
 
 /// The first survey has so many expressions a generation, plus so many per axis. A small one gets
 /// to the first optimum soon, and later ones see more.
-const FIRST_SIZE: (usize, usize) = (6, 4);
+const BASE_SIZE: usize = 6;
+const SIZE_PER_AXIS: usize = 4;
 /// Axes past these add nothing to the first size: with gradients, and without.
-const FIRST_AXES: (usize, usize) = (10, 2);
+const COUNTED_AXES: usize = 10;
+const COUNTED_BLACK_BOX_AXES: usize = 2;
 /// Each survey is this much larger than the last. Faster reaches narrow basins sooner, and
 /// overspends on a simple problem.
 const GROWTH: f64 = 1.5;
 const GENERATIONS: usize = 2;
+/// Up to so many axes a survey alone covers the window well, and its corners are few.
+const FEW_AXES: usize = 2;
+/// The trend is followed from the middle of this share of the expressions.
+const TREND_SHARE: f64 = 0.25;
 /// How far the heads start from one another, so that they express different points.
 const HEAD_OFFSET: f32 = 0.07;
 /// The best share of the expressions that may be refined: at first, added with each survey, and at
 /// most. Poor ground wastes descents, but narrow basins hide there.
-const CANDIDATES: (f64, f64, f64) = (0.3, 0.04, 0.9);
+const FIRST_CANDIDATE_SHARE: f64 = 0.3;
+const CANDIDATE_SHARE_GROWTH: f64 = 0.04;
+const LARGEST_CANDIDATE_SHARE: f64 = 0.9;
+/// With both kinds of axes, a survey refines about this many candidates divided by the number of
+/// discrete axes. Each takes many descents, so more would keep the other moves waiting.
+const MIXED_CANDIDATES: usize = 48;
 /// The claim while no optima tie and descents are by differences, which makes so many of them dear.
 const SHARE_BY_DIFFERENCES: f64 = 0.5;
 
@@ -42,18 +52,24 @@ pub struct Surveys {
 
 impl Move for Surveys {
     fn claim(&self, at: &Situation, _: &Account) -> Option<Claim> {
-        let is_dear = at.tied <= 1 && !at.has_gradients && at.axes > 2;
-        Some(Claim { share: if is_dear { SHARE_BY_DIFFERENCES } else { 1.0 }, handicap: 0.0 })
+        let descents_cost_much = at.tied <= 1 && !at.has_gradients && at.axes > FEW_AXES;
+        // A climb from a random point seldom meets many constraints, so a dive goes first.
+        let handicap = f64::from(at.is_relaxable && at.is_constrained);
+        Some(Claim { share: if descents_cost_much { SHARE_BY_DIFFERENCES } else { 1.0 }, handicap })
     }
 
-    fn start<'a>(&'a self, context: Context<'a>) -> Option<Task<'a>> {
+    fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         Some(self.task(context))
+    }
+
+    fn forget(&self) {
+        self.count.set(0);
     }
 }
 
 impl Surveys {
     pub fn task<'a>(&self, context: Context<'a>) -> Task<'a> {
-        Task::new(survey(context, self.count.replace(self.count.get() + 1)))
+        Task::new(survey(context.independent(), self.count.replace(self.count.get() + 1)))
     }
 }
 
@@ -62,27 +78,40 @@ async fn survey(context: Context<'_>, earlier: u32) -> Result<Vec<Task<'_>>> {
     let (evaluator, settings) = (context.evaluator, context.run().settings);
     let axes = evaluator.dimensions();
     let opens_black_box = earlier == 0 && !evaluator.has_gradients();
-    let counted_axes = axes.min(if opens_black_box { FIRST_AXES.1 } else { FIRST_AXES.0 });
-    let size = (FIRST_SIZE.0 + FIRST_SIZE.1 * counted_axes) as f64 * GROWTH.powi(earlier as i32);
+    let counted_axes =
+        axes.min(if opens_black_box { COUNTED_BLACK_BOX_AXES } else { COUNTED_AXES });
+    let size = (BASE_SIZE + SIZE_PER_AXIS * counted_axes) as f64 * GROWTH.powi(earlier as i32);
     let recipe =
         Recipe { generations: GENERATIONS, offset_spread: HEAD_OFFSET, ..super::recipe(axes) };
     let recipe = recipe.sized(settings, (size as usize).min(context.largest_generation()));
-    let region = settings.start_region.as_deref().filter(|_| earlier == 0);
+    let region = settings.start_region.as_deref().filter(|_| {
+        earlier == 0
+            && !context.findings.is_restart
+            && context.archive().len() <= settings.start_points.len()
+    });
     let (mut samples, count) =
         best_expressions(context, &mut Epoch::scattered(evaluator, recipe, region)?).await?;
-    if earlier == 0 && region.is_none() && axes <= 2 {
+    if earlier == 0 && region.is_none() && axes <= FEW_AXES {
         samples.extend(corners(context).await);
         samples.sort_by(|a, b| a.score.order(b.score));
     }
-    context.findings.usual_values.set(usual_values(&samples));
-    if opens_black_box && axes > 2 && !samples.is_empty() {
-        follow_trend(context, &samples[..=samples.len() / 4]).await;
+    context
+        .findings
+        .median_value
+        .set(samples.get(samples.len() / 2).map(|median| median.score.value));
+    if opens_black_box && axes > FEW_AXES && !samples.is_empty() {
+        follow_trend(context, &samples[..=(TREND_SHARE * samples.len() as f64) as usize]).await;
     }
     let share = match settings.optima {
         Wanted::All => 1.0,
-        Wanted::Best => (CANDIDATES.0 + CANDIDATES.1 * f64::from(earlier)).min(CANDIDATES.2),
+        Wanted::Best => (FIRST_CANDIDATE_SHARE + CANDIDATE_SHARE_GROWTH * f64::from(earlier))
+            .min(LARGEST_CANDIDATE_SHARE),
     };
     samples.truncate((count as f64 * share).ceil() as usize);
+    let discrete = axes - evaluator.continuous_axes().count();
+    if discrete < axes && discrete > 0 {
+        samples.truncate(MIXED_CANDIDATES / discrete + 1);
+    }
 
     let spacing = (count as f64).powf(-1.0 / axes as f64) * (axes as f64 / 2.0).sqrt().max(1.0);
     let mut better = Neighbours::default();
@@ -95,13 +124,6 @@ async fn survey(context: Context<'_>, earlier: u32) -> Result<Vec<Task<'_>>> {
     Ok(samples.iter().enumerate().map(task).collect())
 }
 
-fn usual_values(ranked: &[Rc<Sample>]) -> UsualValues {
-    let mut values: Vec<f64> = ranked.iter().map(|sample| sample.score.value).collect();
-    let median = values.get(values.len() / 2).copied();
-    values.dedup();
-    UsualValues { median, top_decile: (values.len() > 4).then(|| values[values.len() / 10]) }
-}
-
 /// A descent by differences may spend a small budget on the first ripple that it meets, so a black
 /// box first gets one shrinking cloud from the middle of the best expressions.
 async fn follow_trend(context: Context<'_>, best: &[Rc<Sample>]) {
@@ -110,7 +132,15 @@ async fn follow_trend(context: Context<'_>, best: &[Rc<Sample>]) {
     /// The share of that at which slopes take over. Later sees through finer ripples, for more calls.
     const HANDOVER: f64 = 0.12;
     let start = mean(best.iter().map(|sample| sample.position.as_slice()));
-    let end = zoom_in(context.evaluator, start, SPREAD, HANDOVER, context.options(SPREAD)).await;
+    let known = context.recognition(Vec::new());
+    let end = zoom_in(
+        context.evaluator,
+        start,
+        SPREAD,
+        HANDOVER,
+        context.options(SPREAD).knowing(&known),
+    )
+    .await;
     context.hand_in(end).await;
 }
 
@@ -118,11 +148,11 @@ async fn follow_trend(context: Context<'_>, best: &[Rc<Sample>]) {
 async fn corners(context: Context<'_>) -> impl Iterator<Item = Rc<Sample>> {
     let axes = context.evaluator.axes();
     let corner = |index: usize| {
-        let end = |(bit, axis): (usize, &Axis)| [axis.low, axis.high][index >> bit & 1];
+        let end = |(bit, axis): (usize, &Axis)| [axis.start, axis.start + 1.0][index >> bit & 1];
         axes.iter().enumerate().map(end).collect()
     };
     let corners = (0..1 << axes.len()).map(corner).collect();
-    let corners = context.evaluator.score_all(corners, false).await;
+    let corners = context.evaluator.score_all(corners, Detail::Value).await;
     corners.into_iter().filter(|corner| corner.score.is_defined())
 }
 
@@ -140,26 +170,29 @@ impl Candidate {
     async fn refine(self, context: Context<'_>) {
         /// Where to look for a hill on the way to the better point: one place per spacing.
         const TESTED: [f64; 3] = [0.5, 0.25, 0.75];
-        /// Added to the spacings before they are rounded down. A point nearer than the rest of one
-        /// is taken to share the basin, untested.
-        const ROUNDED_UP: f64 = 0.7;
+        /// A point within so many spacings is taken to share the basin, untested.
+        const UNTESTED: f64 = 0.3;
         /// The first step, as a share of the way to the next basin, and at most per axis. Longer
         /// saves steps in a wide basin, and leaps out of a narrow one.
-        const FIRST_STEP: (f64, f64) = (0.35, 0.1);
+        const FIRST_STEP_SHARE: f64 = 0.35;
+        const LONGEST_STEP_PER_AXIS: f64 = 0.1;
         let Self { sample, nearest_better, spacing } = self;
         let radius = nearest_better.as_ref().map_or(f64::INFINITY, |(_, gap)| *gap);
         let known =
             context.archive().nearest(&sample.position, radius, |k| k.score <= sample.score);
-        let known = known.map(|(_, known, gap)| (known.sample.clone(), gap));
+        // An optimum that waits to be confirmed needs descents to end at it, so it stops none.
+        let known = known
+            .filter(|(id, ..)| !context.lacks_arrivals(*id))
+            .map(|(_, known, gap)| (known.sample.clone(), gap));
         let mut room = spacing;
         if let Some((better, gap)) = known.or(nearest_better) {
-            let tested = &TESTED[..((gap / spacing + ROUNDED_UP) as usize).min(TESTED.len())];
+            let tested = &TESTED[..((gap / spacing + (1.0 - UNTESTED)) as usize).min(TESTED.len())];
             if !has_hill_between(context.evaluator, &sample, &better, tested, 0.0).await {
                 return;
             }
             room = room.min(gap);
         }
-        let longest = FIRST_STEP.1 * (context.evaluator.dimensions() as f64).sqrt();
-        context.refine(sample, context.options((FIRST_STEP.0 * room).min(longest))).await;
+        let longest = LONGEST_STEP_PER_AXIS * (context.evaluator.dimensions() as f64).sqrt();
+        context.refine(sample, context.options((FIRST_STEP_SHARE * room).min(longest))).await;
     }
 }

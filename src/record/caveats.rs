@@ -1,0 +1,90 @@
+//! Says in sentences why a run has no result, and what to know before trusting one.
+
+use crate::config::{Job, Scorer};
+use crate::limits;
+use crate::search::{Escape, Method, Outcome, Stop, Unbounded};
+use crate::text::rounded;
+
+/// Why there is no feasible, finite result, if there is none.
+pub fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> Option<String> {
+    let calls = outcome.counts.evaluations;
+    match (outcome.optima.first(), &job.scorer) {
+        (Some(first), _) if !first.feasible => Some(format!(
+            "no feasible point among {calls} evaluations; the least infeasible one is shown"
+        )),
+        (Some(first), _) if job.problem.seeks_roots && !first.best => Some(format!(
+            "no root among {calls} evaluations; the nearest miss is shown, with the sum of its squared residuals"
+        )),
+        (Some(_), _) => None,
+        (None, _) if calls == 0 => Some("the run ended before any evaluation did".into()),
+        (None, Scorer::Program(_)) => Some(format!(
+            "all {calls} calls of the program failed\n{}",
+            last_failure.unwrap_or_default()
+        )),
+        (None, _) => Some(format!(
+            "the objective or a constraint is undefined (NaN or infinite) at all {calls} points tried; \
+             check the bounds against each log, sqrt, power and division"
+        )),
+    }
+}
+
+pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
+    let mut warnings =
+        Vec::from_iter(outcome.unbounded.as_ref().map(|fall| without_end(job, fall)));
+    let best: Vec<_> =
+        outcome.optima.iter().filter(|optimum| optimum.best && optimum.feasible).collect();
+    if best.is_empty() || job.settings.method == Method::Paper {
+        return warnings;
+    }
+    if best.len() >= limits::TIES {
+        warnings
+            .push(format!("More optima tie for best than the {} that are listed.", limits::TIES));
+    }
+    if best.iter().any(|optimum| optimum.continuum) {
+        warnings.push("An optimum marked continuum stands for a ridge or a plateau, whose points are all equally good.".into());
+    }
+    if matches!(outcome.stop, Stop::Evaluations | Stop::Seconds) && !outcome.has_settled {
+        let doubt =
+            match (best[0].converged, best.iter().filter(|optimum| optimum.reached <= 1).count()) {
+                (false, _) => "the best point is not confirmed as an optimum".to_owned(),
+                (_, 0) => "the search had not settled".to_owned(),
+                (_, 1) if best.len() == 1 => "the best optimum was reached only once".to_owned(),
+                (_, once) => {
+                    format!("only one search reached {once} of the {} best optima", best.len())
+                }
+            };
+        warnings.push(format!("The list may be incomplete, and a better optimum may exist: {doubt}. Raise stop.evaluations or stop.seconds to go on."));
+    }
+    warnings
+}
+
+fn without_end(
+    job: &Job,
+    Unbounded { escape, coordinate, point, is_lowest }: &Unbounded,
+) -> String {
+    /// A pole at zero is approached until the value overflows or the numbers run out, below this.
+    const ZERO: f64 = 1e-50;
+    let (space, x) = (&job.problem.space, point[*coordinate]);
+    let name = &space.names()[*coordinate];
+    let verb = if job.problem.goal.orient(1.0) > 0.0 { "falls" } else { "rises" };
+    let toward = match escape {
+        Escape::Pole => format!(
+            "without bound toward {name} = {}",
+            rounded(if x.abs() < ZERO { 0.0 } else { x }, 8)
+        ),
+        Escape::Infinity if space.domain(*coordinate).is_log() && x < 1.0 => {
+            format!("without end as {name} goes to 0")
+        }
+        Escape::Infinity => {
+            format!("without end as {name} goes to {}infinity", if x < 0.0 { "minus " } else { "" })
+        }
+    };
+    match is_lowest {
+        true => format!(
+            "There is no optimum: the objective is unbounded, or never reaches its limit. It {verb} {toward}. Give a bound or a constraint that stops it."
+        ),
+        false => format!(
+            "The value also {verb} {toward}, and comes as near to the best value as can be measured."
+        ),
+    }
+}
