@@ -6,8 +6,8 @@ use std::rc::Rc;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
-use super::LISTED;
 use super::schedule::{Account, Schedule};
+use super::{LISTED, stopping};
 use crate::limits;
 use crate::problem::{Axis, Derivatives, Domain, Problem, Sample};
 use crate::search::local::{self, Optimum, RefineOptions, Shape};
@@ -134,11 +134,13 @@ impl<'a> Context<'a> {
     /// Whether the search is confirming its best optima, and this is one that few have reached.
     pub fn lacks_arrivals(self, id: Id) -> bool {
         /// Past what settling needs, so that those who ask for evidence get some to spare.
-        const PLENTY: u32 = 5;
-        let archive = self.archive();
-        let is_best =
-            archive.best().is_some_and(|best| archive[id].ties(best, self.run().settings.ties));
-        self.needs_evidence.is_some() && is_best && archive.arrivals(id).count() < PLENTY
+        const SPARE: u32 = 3;
+        let (archive, ties) = (self.archive(), self.run().settings.ties);
+        let lacks = |best: &Rc<Optimum>| {
+            let plenty = || stopping::least_arrivals(best, archive.tied(ties)) + SPARE;
+            archive[id].ties(best, ties) && archive.arrivals(id).count() < plenty()
+        };
+        self.needs_evidence.is_some() && archive.best().is_some_and(lacks)
     }
 
     pub fn largest_generation(self) -> usize {

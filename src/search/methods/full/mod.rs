@@ -148,7 +148,8 @@ impl Full {
             best.is_some_and(|best| matches!(best.finish, Finish::Unbounded(Escape::Pole, _)));
         let sketch_settled =
             self.sketched.as_ref().is_some_and(|sketch| sketch.settled) && at.basins > 0;
-        let impatience = stopping::impatience(&self.main.schedule, &at, stopping::caution(best));
+        let impatience =
+            stopping::impatience(&self.main.schedule, &at, stopping::caution(best, at.tied));
         at.impatience = impatience;
         if impatience >= CONFIRMING_FROM || sketch_settled {
             at.needs_evidence = self.evidence.weakest(run, &archive, &at);

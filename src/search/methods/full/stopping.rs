@@ -52,12 +52,32 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
 }
 
 /// How much longer than usual to wait when this is the best there is.
-pub fn caution(best: Option<&Optimum>) -> f64 {
+pub fn caution(best: Option<&Optimum>, tied: usize) -> f64 {
     /// Searches that end on a plateau, or nowhere, say nothing of narrow wells or feasible slivers.
     const WITHOUT_EVIDENCE: f64 = 4.0;
+    /// The more roots there are, the smaller the least basin tends to be. The wait grows by once its
+    /// length for so many of them, up to a factor.
+    const ROOTS_PER_WAIT: f64 = 4.0;
+    const MOST_FOR_ROOTS: f64 = 5.0;
+    if best.is_some_and(|best| best.is_root && best.shape == Shape::Isolated) {
+        return (tied as f64 / ROOTS_PER_WAIT).clamp(1.0, MOST_FOR_ROOTS);
+    }
     let is_telling =
         best.is_some_and(|best| best.score.is_feasible() && best.shape != Shape::Continuum);
     if is_telling { 1.0 } else { WITHOUT_EVIDENCE }
+}
+
+/// How often each of so many `tied` optima, of which this is the best, must have been reached.
+pub fn least_arrivals(best: &Optimum, tied: usize) -> u32 {
+    /// The basins of roots differ widely in size, and Newton's method is cheap enough to ask for so
+    /// many arrivals, of up to so many roots.
+    const AT_ROOTS: u32 = 9;
+    const MOST_ROOTS: usize = 200;
+    match tied {
+        ..=1 => LEAST_ARRIVALS_IF_SOLE,
+        2..=MOST_ROOTS if best.is_root => AT_ROOTS,
+        _ => LEAST_ARRIVALS_EACH,
+    }
 }
 
 /// Whether an optimum's surroundings are yet to be surveyed enough to rule out a twin close by.
@@ -84,7 +104,7 @@ impl Evidence {
         if !best.is_converged() {
             return Some(first);
         }
-        let least = if at.tied > 1 { LEAST_ARRIVALS_EACH } else { LEAST_ARRIVALS_IF_SOLE };
+        let least = least_arrivals(best, at.tied);
         let lacks = |id: &Id| {
             let optimum = &archive[*id];
             // The inside of a lattice's plateau is found from its edge, where searches end.

@@ -113,7 +113,9 @@ async fn survey(context: Context<'_>, earlier: u32) -> Result<Vec<Task<'_>>> {
         samples.truncate(MIXED_CANDIDATES / discrete + 1);
     }
 
-    let spacing = (count as f64).powf(-1.0 / axes as f64) * (axes as f64 / 2.0).sqrt().max(1.0);
+    // Where known optima lie closer than the expressions do, it is their spacing that parts basins.
+    let places = count.max(context.archive().tied(settings.ties));
+    let spacing = (places as f64).powf(-1.0 / axes as f64) * (axes as f64 / 2.0).sqrt().max(1.0);
     let mut better = Neighbours::default();
     let task = |(rank, sample): (usize, &Rc<Sample>)| {
         let nearest = better.nearest(&sample.position, f64::INFINITY, |_| true);
