@@ -14,6 +14,17 @@ RASTRIGIN = "sum(j=1..n, z(j)^2 + 10 - 10*cos(2*pi*z(j)))"
 ACKLEY = "20 - 20*exp(-0.2*sqrt(sum(j=1..n, z(j)^2)/n)) + exp(1) - exp(sum(j=1..n, cos(2*pi*z(j)))/n)"
 ROSENBROCK = "sum(j=1..n-1, 100*((z(j) + 1)^2 - z(j+1) - 1)^2 + z(j)^2)"
 KINKED = "abs(x[1]^2 + x[2] - 11) + abs(x[1] + x[2]^2 - 7)"
+# Three values of x[1], and for each of them three of x[2].
+CUBICS = "(4*x[1]^3 - 3*x[1] - 0.3)^2 + (x[2]^3 - x[2] - 0.1*x[1])^2"
+# Plant i costs 10 + i to open, and makes up to 3 at i each. Opening the first seven costs 175 in all.
+PLANTS = {
+    "objective": {"formula": "sum(i=1..30, (10 + i)*open[i] + i*flow[i])"},
+    "variables": [
+        {"name": "open", "count": 30, "min": 0, "max": 1, "step": 1},
+        {"name": "flow", "count": 30, "min": 0, "max": 10_000},
+    ],
+    "constraints": [*(f"flow[{i}] <= 3*open[{i}]" for i in range(1, 31)), "sum(i=1..30, flow[i]) == 20"],
+}
 # A target lies this far from the optimum: as a share of it for a design, and otherwise as it is.
 NEAR = 1e-6
 
@@ -81,6 +92,8 @@ PROBLEMS = [
     Problem("tied", "Shubert 3", 80, tied(builtin("shubert", 3), -2709.09350557282, 81)),
     Problem("tied", "Vincent 2", 150, tied(builtin("vincent"), 1, 36)),
     Problem("tied", "kinked Himmelblau", 150, tied(boxed(KINKED, 2, 6), 0, 4)),
+    Problem("tied", "roots of two cubics", 150, tied(boxed(CUBICS, 2, 100), 0, 9)),
+    Problem("constrained", "30 plants", 6, to_target(PLANTS, 175 * (1 + NEAR))),
     Problem("constrained", "Keane 20", 150, to_target(bundled("keane"), 0.8036191041 * (1 - NEAR))),
     Problem("constrained", "welded beam", 300, to_target(bundled("welded-beam"), 1.724852308 * (1 + NEAR))),
     Problem("constrained", "spring", 300, to_target(bundled("spring"), 0.01266523279 * (1 + NEAR))),

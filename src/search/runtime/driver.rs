@@ -64,9 +64,20 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
     }
 
     pub fn drive(&mut self) -> Result<Stop> {
-        let (run, mut tasks) = (self.run, Tasks::default());
+        let mut tasks = Tasks::default();
+        let stop = self.work_until_stop(&mut tasks)?;
+        // A resumed run that ends where it did before had used its last replies then.
+        let is_at_old_end = self.run.counts().evaluations == self.run.settings.already_made;
+        if is_at_old_end && matches!(stop, Stop::Target | Stop::Seconds) {
+            tasks.running.iter_mut().for_each(|task| drop(task.advance()));
+        }
+        Ok(stop)
+    }
+
+    fn work_until_stop(&mut self, tasks: &mut Tasks<'a>) -> Result<Stop> {
+        let run = self.run;
         loop {
-            let ended = self.advance_tasks(&mut tasks)?;
+            let ended = self.advance_tasks(tasks)?;
             self.send_rows()?;
             if let Some(stop) = ended {
                 return Ok(stop);
