@@ -44,6 +44,9 @@ const CHECK_DELAY_SHARE: f64 = 0.25;
 const CONFIRMING_FROM: f64 = 0.4;
 /// The window is reconsidered whenever the effort has grown by this factor.
 const FOCUS_GROWTH: f64 = 1.2;
+/// So many changes of the window in a row start the wait afresh. More would let a window that swings
+/// between two scales keep a run from settling.
+const MOST_CHANGES_WITHOUT_FIND: u32 = 3;
 /// A journal of another version may bring thousands of start points, most of them in a few basins.
 const REFINED_STARTS: usize = 50;
 
@@ -65,6 +68,8 @@ pub struct Full {
     focus: Focus,
     /// The effort at which the window is next reconsidered.
     next_focus: Cell<f64>,
+    /// How often it has changed since the last find, and the effort at its latest change.
+    changes_without_find: Cell<(u32, f64)>,
     has_started: Cell<bool>,
     /// Whether the run has settled and finished its list since the last find.
     pub has_settled: Cell<bool>,
@@ -80,6 +85,7 @@ impl Default for Full {
             evidence: Evidence::default(),
             focus: Focus::default(),
             next_focus: Cell::new(0.0),
+            changes_without_find: Cell::default(),
             has_started: Cell::new(false),
             has_settled: Cell::new(false),
             sketched: None,
@@ -184,7 +190,12 @@ impl Full {
             moves.all().iter().for_each(|each| each.forget());
             self.restarts.reset();
             // What was spent at the wrong scale says nothing about this one.
-            schedule.credit(Schedule::BASELINE);
+            let (changes, effort) = self.changes_without_find.get();
+            let changes = if schedule.effort_at_find() > effort { 1 } else { changes + 1 };
+            if changes <= MOST_CHANGES_WITHOUT_FIND {
+                schedule.credit(Schedule::BASELINE);
+            }
+            self.changes_without_find.set((changes, schedule.effort()));
         }
         self.next_focus.set(FOCUS_GROWTH * schedule.effort());
         true
