@@ -19,6 +19,10 @@ const ERROR_PLACES: f64 = 4.0;
 /// The floor of a valley that runs between the axes is so many times gentler than they show.
 const OBLIQUE: f64 = 30.0;
 
+/// Where a last place changes this share of the value and the relief, the value rises as a root of the
+/// distance. A cloud's scatter there is mostly the walls', and would tie points all along a valley.
+const CUSP: f64 = 1e-8;
+
 /// `noise` is the least change of value at `end` that is more than rounding.
 pub async fn check(
     evaluator: Evaluator<'_>,
@@ -39,7 +43,11 @@ pub async fn check(
         if is_sampled {
             // From a kink the value rises in proportion to the distance, and so do their errors.
             let factor = (end.value_error / polled.value_error).max(OBLIQUE);
-            polled.value_error = (OBLIQUE * polled.value_error).max(end.value_error);
+            polled.value_error =
+                match polled.value_error > CUSP * (polled.score.value.abs() + options.relief) {
+                    true => OBLIQUE.sqrt() * polled.value_error,
+                    false => (OBLIQUE * polled.value_error).max(end.value_error),
+                };
             for (error, cloud) in polled.position_error.iter_mut().zip(&end.position_error) {
                 *error = (factor * *error).min(*cloud).max(OBLIQUE * *error);
             }
