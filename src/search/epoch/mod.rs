@@ -61,7 +61,8 @@ impl Generation {
     }
 }
 
-/// With `embed` a variable's features share it equally. Without, they are its bits, at their places.
+/// Gives each feature its variable and its weight in it. With `embed`, or in a cloud, the weights are
+/// equal. Otherwise a feature is a bit, with its binary place value.
 fn features(recipe: &Recipe, layout: &Layout) -> Vec<Feature> {
     let shares = Layout::new(recipe.value_dim, layout.genes().len());
     let owned = if recipe.embed { shares.genes() } else { layout.genes() };

@@ -22,7 +22,8 @@ pub struct Recipe {
     pub loss: Loss,
     pub diffusion_rate: f64,
     pub rates: Rates,
-    /// Whether the nets' rate rises over the epoch, while those of μ and b fall to zero.
+    /// Whether the nets' rate rises over the epoch, while those of the consensus and the heads' offsets
+    /// fall to zero.
     pub annealed: bool,
     /// The deviation of the first attention scores.
     pub score_spread: f32,

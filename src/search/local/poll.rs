@@ -20,7 +20,8 @@ const ERROR_PLACES: f64 = 4.0;
 const OBLIQUE: f64 = 30.0;
 
 /// Where a last place changes this share of the value and the relief, the value rises as a root of the
-/// distance. A cloud's scatter there is mostly the walls', and would tie points all along a valley.
+/// distance. A cloud's values there differ mostly by the valley's steep sides, so taking their scatter
+/// for the error would tie points all along the valley.
 const CUSP: f64 = 1e-8;
 
 /// `noise` is the least change of value at `end` that is more than rounding.

@@ -66,7 +66,8 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
     pub fn drive(&mut self) -> Result<Stop> {
         let mut tasks = Tasks::default();
         let stop = self.work_until_stop(&mut tasks)?;
-        // A resumed run that ends where it did before had used its last replies then.
+        // Before a resume, the tasks had worked through the last replies. A run that now stops at the
+        // same evaluation lets them do so again, so that its result is the same.
         let is_at_old_end = self.run.counts().evaluations == self.run.settings.already_made;
         if is_at_old_end && matches!(stop, Stop::Target | Stop::Seconds) {
             tasks.running.iter_mut().for_each(|task| drop(task.advance()));

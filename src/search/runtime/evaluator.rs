@@ -75,7 +75,7 @@ impl<'a> Evaluator<'a> {
     pub fn last_place(self, axis: usize, position: f64) -> f64 {
         let axis = &self.axes()[axis];
         let domain = self.space().axis_domain(axis);
-        // On a log scale the value 1 has the position 0, whose digits it cannot follow.
+        // On a log scale the position 0 is the value 1, and numbers are far finer near 0 than near 1.
         let least = if domain.is_log() { 1.0 / (domain.stretch(1.0) * axis.unit) } else { 0.0 };
         2.0 * f64::EPSILON * position.abs().max(least)
     }

@@ -133,7 +133,8 @@ impl<'a> Context<'a> {
 
     /// Whether the search is confirming its best optima, and this is one that few have reached.
     pub fn lacks_arrivals(self, id: Id) -> bool {
-        /// Past what settling needs, so that those who ask for evidence get some to spare.
+        /// Surveys send descents to a best optimum until it has so many more arrivals than settling
+        /// needs.
         const SPARE: u32 = 3;
         let (archive, ties) = (self.archive(), self.run().settings.ties);
         let lacks = |best: &Rc<Optimum>| {

@@ -7,7 +7,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-/// The weight of the latest find in a move's `success`. More follows a change of landscape sooner,
+/// The weight of the latest find in a move's `find_share`. More follows a change of landscape sooner,
 /// and trusts luck more.
 const LATEST_FIND_WEIGHT: f64 = 0.15;
 /// A move that has made all the recent finds gets up to so many more shares. More exploits a move
@@ -30,7 +30,7 @@ pub struct Account {
     /// Its effort when it last made a find.
     effort_at_find: Cell<f64>,
     /// Its share of the recent finds, from 0 to 1.
-    success: Cell<f64>,
+    find_share: Cell<f64>,
 }
 
 impl Account {
@@ -38,8 +38,8 @@ impl Account {
         self.effort_at_find.get()
     }
 
-    pub fn success(&self) -> f64 {
-        self.success.get()
+    pub fn find_share(&self) -> f64 {
+        self.find_share.get()
     }
 
     pub fn has_found(&self) -> bool {
@@ -87,9 +87,9 @@ impl Schedule {
         self.effort_at_find.set(self.effort());
         if index != Self::BASELINE {
             for account in &self.accounts {
-                account.success.update(|success| success * (1.0 - LATEST_FIND_WEIGHT));
+                account.find_share.update(|find_share| find_share * (1.0 - LATEST_FIND_WEIGHT));
             }
-            finder.success.update(|success| success + LATEST_FIND_WEIGHT);
+            finder.find_share.update(|find_share| find_share + LATEST_FIND_WEIGHT);
         }
     }
 
@@ -100,7 +100,7 @@ impl Schedule {
         let bonus = MOST_BONUS * self.effort_at_find() / self.effort().max(1.0);
         let turn = |(index, claim): (usize, Option<Claim>)| {
             let (Claim { share, handicap }, account) = (claim?, &self.accounts[index]);
-            let share = share * (1.0 + bonus * account.success() * account.success());
+            let share = share * (1.0 + bonus * account.find_share() * account.find_share());
             Some((index, (account.effort_since_find() + handicap) / share))
         };
         let first = claims.enumerate().filter_map(turn).min_by(|a, b| a.1.total_cmp(&b.1));

@@ -55,8 +55,8 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
 pub fn caution(best: Option<&Optimum>, tied: usize) -> f64 {
     /// Searches that end on a plateau, or nowhere, say nothing of narrow wells or feasible slivers.
     const WITHOUT_EVIDENCE: f64 = 4.0;
-    /// The more roots there are, the smaller the least basin tends to be. The wait grows by once its
-    /// length for so many of them, up to a factor.
+    /// The more roots there are, the smaller the least basin tends to be. So the wait is multiplied by
+    /// their number over the first of these, up to the second.
     const ROOTS_PER_WAIT: f64 = 4.0;
     const MOST_FOR_ROOTS: f64 = 5.0;
     if best.is_some_and(|best| best.is_root && best.shape == Shape::Isolated) {

@@ -15,7 +15,8 @@ use crate::search::runtime::Task;
 use crate::search::settings::Wanted;
 use crate::vector::distance;
 
-/// How many of the best optima breed, unless more are wanted. Fewer close in sooner, on less.
+/// How many of the best optima breed, unless more are wanted. Fewer converge sooner, and more often on
+/// a worse optimum.
 const PARENTS: usize = 6;
 /// Of more wanted optima than this, so many are drawn at random.
 const MOST_PARENTS: usize = 128;
@@ -34,14 +35,14 @@ impl Move for Inheritance {
         const TRIAL_STEPS: f64 = 600.0;
         const TRIAL_PER_FIND_EFFORT: f64 = 3.0;
         /// The share that it gains on trial if it makes all the finds, and its whole share afterwards.
-        const SUCCESS_BONUS: f64 = 2.0;
+        const FIND_BONUS: f64 = 2.0;
         const SHARE_AFTER_TRIAL: f64 = 0.3;
         /// In steps of refinement, so that it waits for a few parents.
         const HANDICAP: f64 = 6.0;
         let trial = TRIAL_STEPS * at.step_effort + TRIAL_PER_FIND_EFFORT * account.effort_at_find();
         let on_trial = account.effort_since_find() < trial;
         let share =
-            if on_trial { 1.0 + SUCCESS_BONUS * account.success() } else { SHARE_AFTER_TRIAL };
+            if on_trial { 1.0 + FIND_BONUS * account.find_share() } else { SHARE_AFTER_TRIAL };
         (at.axes > 1 && at.basins > 1)
             .then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }

@@ -72,7 +72,8 @@ impl Scouts {
     }
 
     async fn hop(&self, context: Context<'_>, id: Id, origin: Rc<Optimum>) {
-        /// The range of a site's first stride, as a share of its isolation over the fourth sqrt_axes of the axes.
+        /// The range of a site's first stride, as a share of its isolation divided by the fourth root
+        /// of the number of axes.
         const FIRST_STRIDE: (f64, f64) = (0.18, 0.47);
         /// How many strides away a random hop starts, so that its cloud mostly clears the site.
         const OFFSET: f64 = 1.3;
