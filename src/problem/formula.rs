@@ -129,7 +129,15 @@ impl Objective for FormulaObjective {
     fn traits(&self) -> Traits {
         // Refining several basins together fills the lanes and cores of a heavy formula.
         let batch = if self.tape.work() > 50_000 { 2 * LANES } else { 1 };
-        Traits { derivatives: self.derivatives, relaxable: true, batch, ..Traits::default() }
+        let has_residuals = self.derivatives == Derivatives::Residuals;
+        let residuals = if has_residuals { self.tape.squares(self.goal.orient(1.0)) } else { 0 };
+        Traits {
+            derivatives: self.derivatives,
+            residuals,
+            relaxable: true,
+            batch,
+            ..Traits::default()
+        }
     }
 
     fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {

@@ -98,6 +98,8 @@ pub enum Derivatives {
 #[derive(Clone, Copy, Debug)]
 pub struct Traits {
     pub derivatives: Derivatives,
+    /// How many residuals it gives, with [`Derivatives::Residuals`].
+    pub residuals: usize,
     /// The same point always gets the same reply, so a remembered one may stand in for a call.
     pub repeatable: bool,
     /// A call costs far more than the search's own work, so replies are worth remembering and
@@ -119,6 +121,7 @@ impl Default for Traits {
     fn default() -> Self {
         Self {
             derivatives: Derivatives::None,
+            residuals: 0,
             repeatable: true,
             dear: false,
             relaxable: false,

@@ -63,6 +63,7 @@ impl Program {
     pub fn traits(&self) -> Traits {
         let derivatives = if self.gradient { Derivatives::Unasked } else { Derivatives::None };
         Traits {
+            residuals: 0,
             derivatives,
             repeatable: true,
             dear: true,

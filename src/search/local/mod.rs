@@ -2,7 +2,7 @@
 //!
 //! - The numerical cores take plain values: `bfgs`, `gauss_newton`, `qp`, `cma`, `shrinking_cloud`.
 //! - The refiners drive them with an evaluator: `descent` (by `newton`, `merit`, `differences`,
-//!   `warp`, `scaling` and `restoration`), `roots`, `lattice`, `branch` and `sampling`. This file chooses among them.
+//!   `warp`, `scaling` and `restoration`), `roots`, `trail`, `lattice`, `branch` and `sampling`. This file chooses among them.
 //! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
 //!   `returns` and `escape`.
 
@@ -29,6 +29,7 @@ mod roots;
 mod sampling;
 mod scaling;
 mod shrinking_cloud;
+mod trail;
 mod warp;
 
 use std::rc::Rc;
@@ -38,6 +39,7 @@ pub use check::check;
 pub use cma::population;
 pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use sampling::zoom_in;
+pub use trail::follow as follow_trail;
 pub use warp::Warp;
 
 use super::runtime::{Evaluator, View};

@@ -27,7 +27,7 @@ const DAMPING: f64 = 1e-12;
 const REGULAR: f64 = 1e-5;
 
 /// The linearised equations at one point, scaled and factorized.
-struct Linearisation {
+pub struct Linearisation {
     rows: Vec<f64>,
     columns: Vec<f64>,
     q: DMatrix<f64>,
@@ -36,7 +36,7 @@ struct Linearisation {
 
 impl Linearisation {
     /// `jacobian` is given row by row. The `held` axes do not move.
-    fn new(jacobian: &[f64], held: &[bool]) -> Self {
+    pub fn new(jacobian: &[f64], held: &[bool]) -> Self {
         let (axes, count) = (held.len(), jacobian.len() / held.len());
         let cell =
             |i: usize, j: usize| if i < count && !held[j] { jacobian[i * axes + j] } else { 0.0 };
@@ -71,7 +71,7 @@ impl Linearisation {
     }
 
     /// The step that cancels as much of `residuals` as it can, and the share of them that it does.
-    fn step(&self, residuals: &[f64]) -> Option<(Vec<f64>, f64)> {
+    pub fn step(&self, residuals: &[f64]) -> Option<(Vec<f64>, f64)> {
         let scaled = self.scaled(residuals);
         let projected = self.q.tr_mul(&scaled);
         let step = self.r.solve_upper_triangular(&projected)?;

@@ -38,6 +38,8 @@ pub struct Situation {
     pub is_relaxable: bool,
     pub is_constrained: bool,
     pub is_fit: bool,
+    /// Whether the best optima are separate roots of as many equations as there are axes.
+    pub has_trails: bool,
     /// Whether the window is only a part of the box.
     pub is_partial: bool,
     /// The effort of one step of refinement.
@@ -69,6 +71,10 @@ impl Situation {
                 && axes.iter().any(is_stepped),
             is_constrained: !run.problem.constraints.is_empty(),
             is_fit: run.is_fit(),
+            has_trails: run.traits.residuals == axes.len()
+                && !evaluator.has_discrete_axes()
+                && archive.best().is_some_and(|best| best.is_root)
+                && !archive.has_continuum(),
             is_partial: axes.iter().any(Axis::is_partly_outside_window),
             step_effort: if by_gradient {
                 Evaluator::GRADIENT_EFFORT

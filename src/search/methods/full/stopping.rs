@@ -43,7 +43,9 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
     let axes = at.axes.min(MOST_AXES) as f64;
     let by_terms =
         if at.is_fit { (0.5 * axes - 1.0).clamp(1.0, MOST_FIT_TERMS).powi(2) } else { 1.0 };
-    let basins = at.basins.min(MOST_BASINS_PER_AXIS * at.axes).min(MOST_BASINS) as f64;
+    // Ends that miss the roots say nothing of how many roots there are.
+    let basins = if at.has_trails { at.tied } else { at.basins };
+    let basins = basins.min(MOST_BASINS_PER_AXIS * at.axes).min(MOST_BASINS) as f64;
     let steps = STEPS_PER_AXIS * (1.0 + axes) * by_terms + STEPS_PER_BASIN * basins;
     let least =
         caution * steps * at.step_effort * if at.is_discrete { DISCRETE_FACTOR } else { 1.0 };
@@ -58,7 +60,7 @@ pub fn caution(best: Option<&Optimum>, tied: usize) -> f64 {
     /// The more roots there are, the smaller the least basin tends to be. So the wait is multiplied by
     /// their number over the first of these, up to the second.
     const ROOTS_PER_WAIT: f64 = 4.0;
-    const MOST_FOR_ROOTS: f64 = 5.0;
+    const MOST_FOR_ROOTS: f64 = 4.0;
     if best.is_some_and(|best| best.is_root && best.shape == Shape::Isolated) {
         return (tied as f64 / ROOTS_PER_WAIT).clamp(1.0, MOST_FOR_ROOTS);
     }

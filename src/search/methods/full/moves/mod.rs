@@ -8,6 +8,7 @@ mod scan;
 mod scout;
 mod surroundings;
 mod survey;
+mod trails;
 
 use std::rc::Rc;
 
@@ -44,10 +45,11 @@ pub struct Moves {
     magnitudes: magnitudes::Magnitudes,
     surroundings: surroundings::Surroundings,
     dives: dive::Dives,
+    trails: trails::Trails,
 }
 
 impl Moves {
-    pub const COUNT: usize = 8;
+    pub const COUNT: usize = 9;
 
     /// In the order of their accounts, with the schedule's baseline first.
     pub fn all(&self) -> [&dyn Move; Self::COUNT] {
@@ -60,6 +62,7 @@ impl Moves {
             &self.magnitudes,
             &self.surroundings,
             &self.dives,
+            &self.trails,
         ]
     }
 }
