@@ -40,13 +40,8 @@ impl Size {
 
     pub fn network(self) -> Network {
         let Self { bits, hidden, heads, key_dim, embed, activation, .. } = self;
-        let decoder = Decoder {
-            variables: VARIABLES,
-            heads,
-            features: self.features(),
-            activation,
-            travelling: false,
-        };
+        let decoder =
+            Decoder { variables: VARIABLES, heads, features: self.features(), activation };
         let (consensus, score_spread, offset_spread) = (vec![0.3, 0.6], 1.0, 0.1);
         let blueprint = Blueprint {
             bits,

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::landscapes::Placement;
+use crate::structured::{ACKLEY, GRIEWANK, LEVY, LOPSIDED, RASTRIGIN, ROSENBROCK, Wells, cluster};
 use crate::trial::Answer;
 
 pub struct Case {
@@ -21,7 +22,7 @@ pub const BUMPY: Answer =
 pub const STALAGMITE: f64 = 0.999_999_849_047_719;
 pub const KEANE_20: f64 = 0.803_619_104_1;
 
-fn fixed(name: &str, config: Value, answer: Answer, budget: u64, runs: u64) -> Case {
+pub fn fixed(name: &str, config: Value, answer: Answer, budget: u64, runs: u64) -> Case {
     Case {
         name: name.into(),
         config: Box::new(move |_| config.clone()),
@@ -48,22 +49,6 @@ pub fn boxed(formula: &str, n: usize, min: f64, max: f64) -> Value {
 
 pub fn placement(n: usize, half_width: f64, seed: u64) -> Placement {
     Placement::random(n, half_width * 3.5 / 5.12, seed)
-}
-
-/// A formula in z(j), the shifted and rotated variables, whose minimum is 0.
-fn rotated(name: &str, formula: &'static str, n: usize, half_width: f64, budget: u64) -> Case {
-    let config = move |seed| {
-        let Placement { rotation, origin } = placement(n, half_width, seed);
-        let mut config = boxed(formula, n, -half_width, half_width);
-        config["define"] = json!({"n": n, "Q": rotation, "o": origin, "z(j)": "sum(i=1..n, Q[j][i]*(x[i] - o[i]))"});
-        config
-    };
-    let (name, answer) = (format!("rotated {name} {n}"), Answer::single(0.0, 1e-6));
-    Case { name, config: Box::new(config), answer, budget, runs: 10, peer: None }
-}
-
-pub fn rastrigin(n: usize) -> Case {
-    rotated("Rastrigin", "sum(j=1..n, z(j)^2 + 10 - 10*cos(2*pi*z(j)))", n, 5.12, 400_000)
 }
 
 fn bundled(name: &str, value: f64, count: usize) -> Case {
@@ -110,12 +95,8 @@ pub fn niching() -> Vec<Case> {
 }
 
 pub fn all() -> Vec<Case> {
-    let ackley = "20 - 20*exp(-0.2*sqrt(sum(j=1..n, z(j)^2)/n)) + exp(1) - exp(sum(j=1..n, cos(2*pi*z(j)))/n)";
-    let griewank = "1 + sum(j=1..n, z(j)^2)/4000 - prod(j=1..n, cos(z(j)/sqrt(j)))";
-    let levy = "sum(j=1..n, (z(j)/4)^2 * (1 + 10*sin(pi*(1 + z(j)/4) + 1)^2))";
-    let rosenbrock = "sum(j=1..n-1, 100*((z(j) + 1)^2 - z(j+1) - 1)^2 + z(j)^2)";
-    let mut cluster = boxed("sum(i=2..n, sum(j=1..i-1, 4*(r(i,j)^-6 - r(i,j)^-3)))", 39, -2.0, 2.0);
-    cluster["define"] = json!({"n": 13, "r(i,j)": "sum(k=0..2, (x[3*i-k] - x[3*j-k])^2)"});
+    let styblinski = "sum(i=1..1000, x[i]^4 - 16*x[i]^2 + 5*x[i]) / 2";
+    let eggholder = "-sum(i=1..9, (x[i+1] + 47)*sin(sqrt(abs(x[i+1] + 47 + x[i]/2))) + x[i]*sin(sqrt(abs(x[i] - x[i+1] - 47))))";
     let stalagmite = Answer::single(STALAGMITE, 1e-6);
     let mut cases = vec![
         fixed("BUMPY, trapped", trapped("bumpy"), BUMPY, 100_000, 100),
@@ -127,15 +108,38 @@ pub fn all() -> Vec<Case> {
         Case { peer: Some(67_524.0), ..keane(20, KEANE_20, 200_000, 25) },
         keane(50, 0.835_262_348_4, 166_000, 10),
         keane(100, 0.845_685_456_2, 333_000, 10),
-        Case { peer: Some(319_000.0), ..rastrigin(20) },
-        Case { peer: Some(1_400_000.0), ..rastrigin(50) },
-        rastrigin(200),
-        rotated("Ackley", ackley, 30, 32.768, 400_000),
-        rotated("Griewank", griewank, 20, 600.0, 400_000),
-        rotated("Levy", levy, 30, 10.0, 400_000),
-        rotated("Rosenbrock", rosenbrock, 20, 5.0, 400_000),
+        Case { peer: Some(319_000.0), ..RASTRIGIN.round(20) },
+        Case { peer: Some(1_400_000.0), ..RASTRIGIN.round(50) },
+        RASTRIGIN.round(200),
+        ACKLEY.round(30),
+        GRIEWANK.round(20),
+        LEVY.round(30),
+        ROSENBROCK.round(20),
+        RASTRIGIN.deformed(20, 10.0, 1.0),
+        RASTRIGIN.deformed(20, 100.0, 1.0),
+        RASTRIGIN.deformed(20, 1.0, 100.0),
+        ACKLEY.deformed(20, 30.0, 1.0),
+        LOPSIDED.deformed(10, 10.0, 1.0),
+        Wells::Bowls.groups(10, (4, 4), 0.01),
+        Wells::Bowls.groups(25, (3, 8), 0.01),
+        Wells::Gaussians.groups(10, (4, 4), 0.002),
+        Wells::Gaussians.groups(25, (3, 8), 0.002),
         fixed("Schwefel 20", builtin("schwefel", 20), Answer::single(0.0, 1e-6), 400_000, 10),
-        fixed("Lennard-Jones 13", cluster, Answer::single(-44.326_801, 1e-5), 400_000, 10),
+        fixed(
+            "Styblinski-Tang 1,000",
+            boxed(styblinski, 1_000, -5.0, 5.0),
+            Answer::single(-39_166.165_703_771_4, 1e-4),
+            400_000,
+            10,
+        ),
+        fixed(
+            "Eggholder 10",
+            boxed(eggholder, 10, -512.0, 512.0),
+            Answer::single(-8_291.24, 0.01),
+            2_000_000,
+            10,
+        ),
+        fixed("Lennard-Jones 13", cluster(13), Answer::single(-44.326_801, 1e-5), 400_000, 10),
         bundled("welded-beam", 1.724_852_308, 1),
         bundled("spring", 0.012_665_232_79, 1),
         bundled("pressure-vessel", 6_059.714_335, 1),

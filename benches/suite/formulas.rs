@@ -90,7 +90,15 @@ pub fn settled(options: &Options) {
 
 /// A failed run counts at what it spent, which is its cap.
 pub fn network(options: &Options) {
-    heading(&["problem", "trained", "frozen", "off", "trained / off"]);
+    heading(&[
+        "problem",
+        "trained",
+        "consensus",
+        "frozen",
+        "off",
+        "trained / consensus",
+        "through the heads",
+    ]);
     let skipped = ["Keane 50", "Keane 100", "rotated Rastrigin 200", "STALAGMITE, trapped"];
     let formulas = cases::all()
         .into_iter()
@@ -99,6 +107,9 @@ pub fn network(options: &Options) {
     let boxes = [
         "rotated Rastrigin 20",
         "rotated Ackley 30",
+        "rotated Rastrigin 20, 100× too wide",
+        "rotated lopsided Rastrigin 10, 10× steeper",
+        "10 groups of 4, bowls",
         "Keane 20",
         "CEC 4 Himmelblau",
         "CEC 6 Shubert 2",
@@ -113,25 +124,32 @@ pub fn network(options: &Options) {
         if !options.wants(&name) {
             continue;
         }
-        let cells = ["trained", "frozen", "off"].map(|mode| {
+        let cells = ["trained", "consensus", "frozen", "off"].map(|mode| {
             let runs = options.repeat(
                 case.runs.max(if case.budget > 200_000 { 20 } else { 50 }),
                 |seed| {
                     let (solved, outcome) =
                         attempt(&case, seed, &[&format!("model.mode={mode}")], as_program, options);
-                    (solved, cost(&outcome))
+                    (
+                        solved,
+                        cost(&outcome),
+                        (outcome.expressions as f64 / outcome.counts.evaluations as f64).min(1.0),
+                    )
                 },
             );
             let (solved, cost) =
                 (runs.iter().filter(|run| run.0).count(), median(runs.iter().map(|run| run.1)));
-            (cost, format!("{cost:.0} ({solved}/{})", runs.len()))
+            (
+                cost,
+                format!("{cost:.0} ({solved}/{})", runs.len()),
+                median(runs.iter().map(|run| run.2)),
+            )
         });
+        let costs = cells.each_ref().map(|cell| cell.1.as_str()).join(" | ");
         println!(
-            "| {name} | {} | {} | {} | {:.2} |",
-            cells[0].1,
-            cells[1].1,
-            cells[2].1,
-            cells[0].0 / cells[2].0
+            "| {name} | {costs} | {:.2} | {:.0}% |",
+            cells[0].0 / cells[1].0,
+            100.0 * cells[0].2
         );
     }
 }

@@ -7,6 +7,7 @@ mod landscapes;
 mod native;
 mod paper;
 mod peers;
+mod structured;
 mod trial;
 
 use clap::{Parser, ValueEnum};

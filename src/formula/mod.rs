@@ -1,6 +1,7 @@
 //! Formulas: text to tree, tree to a deduplicated tape, tape to batched values and gradients.
 
 mod evaluate;
+mod groups;
 mod kernels;
 mod lower;
 mod operation;

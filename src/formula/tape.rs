@@ -56,7 +56,16 @@ pub enum Op {
 }
 
 impl Op {
-    fn for_each_operand(&self, mut visit: impl FnMut(Slot)) {
+    /// Roughly its arithmetic operations.
+    pub fn work(&self) -> usize {
+        match self {
+            Op::Sum(terms) => terms.len(),
+            Op::Binary(Binary::Multiply, ..) => 1,
+            _ => 8,
+        }
+    }
+
+    pub fn for_each_operand(&self, mut visit: impl FnMut(Slot)) {
         match self {
             Op::Sum(terms) => terms.iter().for_each(|term| visit(term.slot)),
             Op::Unary(_, a) => visit(*a),
@@ -213,12 +222,8 @@ impl Builder {
         let (outputs, residuals) =
             (slots.iter().map(output).collect(), residuals.iter().map(output).collect());
         let constraint_runs = self.dependencies(&slots[first_constraint..]);
-        let cost = |op: &Op| match op {
-            Op::Sum(terms) => terms.len(),
-            Op::Binary(Binary::Multiply, ..) => 1,
-            _ => 8,
-        };
-        let work = self.ops.iter().map(cost).sum();
+
+        let work = self.ops.iter().map(Op::work).sum();
         Tape {
             inputs: self.inputs,
             ops: self.ops,

@@ -98,20 +98,15 @@ impl Layout {
         chromosome.set_field(&bits, (share.clamp(0.0, 1.0) * largest).round() as u64);
     }
 
-    /// A gene read as the mean of its four quarters. Like a trait with many small causes, this is
-    /// close to normal over random chromosomes, with mean ½ and deviation [`Self::ADDITIVE_SPREAD`].
+    /// A gene read as the sum of its four quarters. Like a trait with many small causes, this is
+    /// close to normal over random chromosomes. It is scaled to a mean of 0 and a deviation of 1.
     pub fn read_additive(&self, chromosome: &Chromosome, gene: usize) -> f64 {
         let (bits, _) = self.readable(gene);
         let quarter = bits.len() / 4;
-        if quarter == 0 {
-            return self.read(chromosome, gene);
-        }
         let (field, largest) = (chromosome.field(&bits), (1u64 << quarter) - 1);
         let sum: u64 = (0..4).map(|part| field >> (part * quarter) & largest).sum();
-        sum as f64 / (4 * largest) as f64
+        (sum as f64 - 2.0 * largest as f64) / ((largest * (largest + 2)) as f64 / 3.0).sqrt()
     }
-
-    pub const ADDITIVE_SPREAD: f64 = 0.1443;
 
     pub fn encode(&self, shares: &[f64]) -> Chromosome {
         let mut chromosome = Chromosome(vec![0; self.bits.div_ceil(WORD)]);

@@ -30,8 +30,6 @@ pub struct Decoder {
     pub heads: usize,
     pub features: Vec<Feature>,
     pub activation: Activation,
-    /// Measures genes from ½ instead of μ, so that all expressions travel with the consensus.
-    pub travelling: bool,
 }
 
 impl Decoder {
@@ -42,7 +40,7 @@ impl Decoder {
 
     /// Per feature: the value that a gene is measured from, and the decoder's weight.
     fn terms(&self, trained: &[f32]) -> (Vec<f32>, Vec<f32>) {
-        let origin = |f: &Feature| if self.travelling { 0.5 } else { trained[f.variable] };
+        let origin = |f: &Feature| trained[f.variable];
         let gains = self.features.iter().zip(&trained[self.biases()..]);
         gains.map(|(feature, gain)| (origin(feature), gain * feature.place)).unzip()
     }
@@ -128,9 +126,7 @@ fn trace_back(op: &Express, inputs: [&[f32]; 3], gradient: &[f32]) -> [Vec<f32>;
             let by_value = by_weighted[j] * weights[j];
             by_correction[row * width + j] = by_value;
             by_gain[j] += by_weighted[j] * values[j] * feature.place;
-            if !decoder.travelling {
-                by_consensus[feature.variable] -= by_value;
-            }
+            by_consensus[feature.variable] -= by_value;
         }
     }
     for by_offset in by_offset.chunks(variables) {

@@ -3,9 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use crate::vector::{
-    add_scaled, between, distance, dot, log_rank_weight, mean, ranking, squared_distance,
-};
+use crate::vector::{add_scaled, distance, dot, log_rank_weight, mean, ranking, squared_distance};
 
 /// How far apart two heads' targets must be, as a share of the range.
 pub const NICHE_RADIUS: f64 = 0.1;
@@ -107,32 +105,8 @@ impl Cloud<'_> {
         targets
     }
 
-    /// Slopes with the same mean and less noise, for a normal cloud. Its costs alone estimate the mean
-    /// gradient too (Stein's lemma), and do it better where ripples are steep but shallow. The two
-    /// estimates are weighted by their inverse variances.
-    pub fn steadied_slopes(&self) -> Vec<f64> {
-        let centre = mean(self.points.chunks(self.variables));
-        let defined = || self.costs.iter().filter(|cost| cost.is_finite());
-        let level = defined().sum::<f64>() / defined().count() as f64;
-        let squares: f64 =
-            self.points.chunks(self.variables).map(|s| squared_distance(s, &centre)).sum();
-        let variance = squares / self.points.len() as f64;
-        let mut by_costs = Vec::with_capacity(self.points.len());
-        for (point, cost) in self.points.chunks(self.variables).zip(self.costs) {
-            let excess = if cost.is_finite() { (cost - level) / variance } else { 0.0 };
-            by_costs.extend(point.iter().zip(&centre).map(|(s, centre)| excess * (s - centre)));
-        }
-        let (own, other) = (dot(self.slopes, self.slopes), dot(&by_costs, &by_costs));
-        let share = if own == 0.0 { 1.0 } else { own / (own + other) };
-        if share > 0.0 && other.is_finite() {
-            between(self.slopes, &by_costs, share)
-        } else {
-            self.slopes.into()
-        }
-    }
-
     /// The mean of the best quarter, weighted by the logarithm of the rank.
-    pub fn elite_mean(&self) -> Vec<f64> {
+    fn elite_mean(&self) -> Vec<f64> {
         let count = self.costs.len().div_ceil(4);
         let weight = |rank: usize| log_rank_weight(rank, 2 * count);
         let total: f64 = (0..count).map(weight).sum();

@@ -3,22 +3,27 @@
 mod activation;
 mod adam;
 mod attention;
+mod balance;
 mod decoder;
 mod encoder;
 mod fused;
 mod loss;
 mod product;
+mod shape;
 
 use std::sync::Arc;
 
+use candle_core::backprop::GradStore;
 use candle_core::{DType, Device, Shape, Tensor, Var};
 use candle_nn::Module;
 use rand::RngExt;
 
 pub use activation::Activation;
 pub use adam::{BETAS, Trained};
+pub use balance::Balance;
 pub use decoder::{Decoder, Feature};
 pub use loss::{Cloud, Loss, NICHE_RADIUS, Pull};
+pub use shape::{LearnedMap, ShapeNet};
 
 use crate::{Error, Result};
 use adam::Parameter;
@@ -70,6 +75,8 @@ pub struct Network {
     trunk: Parameter,
     queries_and_keys: Parameter,
     values: Option<Parameter>,
+    /// Whether net^v is a layer on the inputs, and not on the hidden units.
+    values_read_inputs: bool,
     decoding: Parameter,
 }
 
@@ -110,6 +117,7 @@ impl Network {
             trunk: parameter(trunk, (hidden, bits + 1).into())?,
             queries_and_keys: parameter(queries_and_keys, fold.shape().as_slice().into())?,
             values: values.transpose()?,
+            values_read_inputs: false,
             decoding: parameter(decoding, (decoder.biases() + features).into())?,
             decoder: Arc::new(decoder),
         })
@@ -126,7 +134,11 @@ impl Network {
         let folded = self.queries_and_keys.var.apply_op1(Fused(self.fold))?;
         let scores = product(&hidden.apply_op1(Fused(Pairs { width }))?, &folded)?;
         let corrections = match &self.values {
-            Some(values) => Dense(&values.var).forward(&hidden)?,
+            Some(values) => Dense(&values.var).forward(if self.values_read_inputs {
+                &signs
+            } else {
+                &hidden
+            })?,
             None => Tensor::zeros(plain.len(), DType::F32, &Device::Cpu)?,
         };
         let express = Fused(Express { decoder: self.decoder.clone(), plain });
@@ -134,11 +146,9 @@ impl Network {
         Ok(Expressions { raw, scores, decoder: self.decoder.clone() })
     }
 
-    /// One optimizer step on a loss whose derivative by each expression is `pull`. The objective
-    /// stays outside candle, in `f64`: the graph sees only ⟨pull, s⟩.
+    /// One optimizer step on a loss whose derivative by each expression is `pull`.
     pub fn train(&mut self, expressions: &Expressions, pull: Vec<f32>, rates: Rates) -> Result<()> {
-        let pull = Tensor::from_vec(pull, expressions.raw.shape(), &Device::Cpu)?;
-        let gradients = (&expressions.raw * pull)?.backward()?;
+        let gradients = expressions.backward(pull)?;
         let nets = (usize::MAX, rates.nets);
         for net in [&mut self.trunk, &mut self.queries_and_keys].into_iter().chain(&mut self.values)
         {
@@ -176,6 +186,12 @@ impl Network {
 }
 
 impl Expressions {
+    /// The objective stays outside candle, in `f64`: the graph sees only ⟨pull, s⟩.
+    fn backward(&self, pull: Vec<f32>) -> Result<GradStore> {
+        let pull = Tensor::from_vec(pull, self.raw.shape(), &Device::Cpu)?;
+        Ok((&self.raw * pull)?.backward()?)
+    }
+
     /// By chromosome, head and variable. They may lie outside the unit cube.
     pub fn coordinates(&self) -> Result<Vec<f32>> {
         Ok(self.raw.flatten_all()?.to_vec1()?)

@@ -140,6 +140,10 @@ impl Objective for FormulaObjective {
         }
     }
 
+    fn groups(&self) -> Vec<Vec<usize>> {
+        self.tape.groups()
+    }
+
     fn score(&mut self, calls: &[Call]) -> Result<Vec<Reply>> {
         let work = self.tape.work() + 1;
         let mut left = UNINTERRUPTED_WORK;

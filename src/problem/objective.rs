@@ -146,6 +146,11 @@ pub trait Objective {
         None
     }
 
+    /// Groups of coordinates that belong together, as far as it knows of any.
+    fn groups(&self) -> Vec<Vec<usize>> {
+        Vec::new()
+    }
+
     /// A cheap approximation, on which to search before finishing on this objective.
     fn sketch(&self) -> Option<Box<dyn Objective>> {
         None

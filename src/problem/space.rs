@@ -102,6 +102,11 @@ impl Space {
         &self.axes
     }
 
+    /// The axis of a coordinate, unless that is fixed.
+    pub fn axis_of(&self, coordinate: usize) -> Option<usize> {
+        self.axes.binary_search_by_key(&coordinate, |axis| axis.coordinate).ok()
+    }
+
     pub fn axis_domain(&self, axis: &Axis) -> &Domain {
         &self.variables[axis.variable].domain
     }

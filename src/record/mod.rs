@@ -4,12 +4,14 @@ mod caveats;
 pub mod convergence;
 mod folder;
 pub mod journal;
+mod learned;
 mod replay;
 mod result;
 mod run;
 pub mod tables;
 
 pub use folder::{Folder, write_atomically};
+pub use learned::LearnedRecord;
 pub use result::{FitSummary, OptimumRecord, RunResult};
 pub use run::{Ended, Watcher, execute};
 

@@ -7,7 +7,10 @@ use std::time::{Duration, Instant};
 use super::folder::Notes;
 use super::journal::{self, Journal};
 use super::replay::Replay;
-use super::{Folder, RunResult, caveats, convergence, result, tables, write_atomically};
+use super::{
+    Folder, LearnedRecord, RunResult, caveats, convergence, learned, result, tables,
+    write_atomically,
+};
 use crate::config::{Job, Scorer};
 use crate::problem::program::{Failure, Program, Workers};
 use crate::problem::{Objective, Outputs, Reply, Sample};
@@ -182,6 +185,8 @@ pub fn execute(
             true => tables::write_expressions(folder.path(), &job.problem, last_generation),
             false => Ok(()),
         },
+        LearnedRecord::new(&job.problem.space, &outcome.learned)
+            .map_or(Ok(()), |record| folder.write_json(learned::FILE, &record)),
         folder.write_json(result::FILE, &result),
     ];
     Ok(Ended { result, warned, error: error.or(written.into_iter().find_map(Result::err)) })

@@ -33,6 +33,12 @@ pub fn blend(from: RGBColor, to: RGBColor, share: f64) -> RGBColor {
     RGBColor(mix(from.0, to.0), mix(from.1, to.1), mix(from.2, to.2))
 }
 
+/// Blue at -1, pale at 0 and red at 1, in few enough shades that like cells merge.
+pub fn diverging(value: f64) -> RGBColor {
+    let step = (value.clamp(-1.0, 1.0) * 16.0).round() / 16.0;
+    blend(blend(WHITE, GREY, 0.15), colour(if step < 0.0 { 0 } else { 3 }), step.abs())
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Symbol {
     Dot,

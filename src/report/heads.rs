@@ -2,9 +2,9 @@
 
 use std::path::Path;
 
-use plotters::style::{BLACK, RGBColor, WHITE};
+use plotters::style::{BLACK, WHITE};
 
-use super::chart::{Chart, Mark, Point, Symbol, blend, colour};
+use super::chart::{Chart, Mark, Point, Symbol, colour, diverging};
 use super::scale::Scale;
 use crate::problem::Space;
 use crate::record::tables::{EXPRESSIONS, read_point};
@@ -92,14 +92,7 @@ impl LastGeneration {
         if self.features.is_empty() || self.heads.iter().any(|head| head.points.is_empty()) {
             return None;
         }
-        let shade = |weight: f64| -> RGBColor {
-            let step = ((weight - 1.0).clamp(-1.0, 1.0) * 16.0).round() / 16.0;
-            blend(
-                blend(WHITE, super::chart::GREY, 0.15),
-                colour(if step < 0.0 { 0 } else { 3 }),
-                step.abs(),
-            )
-        };
+        let shade = |weight: f64| diverging(weight - 1.0);
         let row = |head: &Head| head.weights().map(shade).collect();
         let x = Scale::named("gene (variable:feature)", self.features.clone());
         let y = Scale::named("head", (1..=self.heads.len()).map(|head| head.to_string()).collect());

@@ -5,6 +5,7 @@ mod comparison;
 mod fit;
 mod heads;
 mod landscape;
+mod learned;
 mod page;
 mod run;
 mod scale;

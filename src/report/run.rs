@@ -5,10 +5,11 @@ use std::path::Path;
 use super::chart::{Chart, GREY, Symbol, colour};
 use super::page::Page;
 use super::scale::Scale;
-use super::{fit, heads, landscape};
+use super::{fit, heads, landscape, learned};
 use crate::Result;
 use crate::config::Scorer;
-use crate::record::{Folder, RunResult, convergence};
+use crate::record::{Folder, LearnedRecord, RunResult, convergence};
+use crate::search::Method;
 use crate::text::{counted, readable, rounded};
 
 const MOST_ROWS: usize = 50;
@@ -55,9 +56,13 @@ pub fn page(folder: &Path) -> Result<Page> {
         page.heading("The landscape");
         charts.iter().try_for_each(|chart| page.chart(chart))?;
     }
-    if let Some(chart) = last.attention_chart() {
-        page.heading("The heads");
-        page.chart(&chart)?;
+    let charts = match job.settings.method {
+        Method::Paper => Vec::from_iter(last.attention_chart()),
+        Method::Full => LearnedRecord::read(folder)?.iter().flat_map(learned::charts).collect(),
+    };
+    if !charts.is_empty() {
+        page.heading("What the heads learned");
+        charts.iter().try_for_each(|chart| page.chart(chart))?;
     }
     Ok(page)
 }

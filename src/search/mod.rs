@@ -17,7 +17,7 @@ pub use local::Escape;
 pub use methods::{model_bytes, planned_evaluations};
 pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
-pub use runtime::{Counts, Expressed, Observer, Progress};
+pub use runtime::{Counts, Expressed, Learned, Observer, Progress};
 pub use settings::{GaSettings, Method, Mode, ModelSettings, Settings, Stop, StopRules, Wanted};
 
 use crate::problem::{Objective, Problem};
@@ -62,10 +62,15 @@ pub fn run(
     sketch::search_first(problem, objective, settings, &mut start, observer);
     let Start(snapshot, methods) = start;
     let age = snapshot.seconds();
-    let run = Run::new(problem, settings, objective.traits(), snapshot);
+    let mut run = Run::new(problem, settings, objective.traits(), snapshot);
+    let axes =
+        |group: Vec<usize>| group.into_iter().filter_map(|at| problem.space.axis_of(at)).collect();
+    run.groups = objective.groups().into_iter().map(axes).collect();
+    run.groups.retain(|group| !group.is_empty());
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
     let (optima, unbounded) = optima::list(methods.optima(&run), &run);
+    let learned = run.learned().clone();
     let closing = driver.close(optima.len());
     Outcome {
         stop: ending.as_ref().copied().unwrap_or(Stop::Failed),
@@ -77,5 +82,7 @@ pub fn run(
         optima,
         unbounded,
         last_generation: run.last_generation(),
+        expressions: run.expressions(),
+        learned,
     }
 }

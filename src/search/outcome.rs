@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use super::optima::{Found, Unbounded};
-use super::runtime::{Counts, Expressed};
+use super::runtime::{Counts, Expressed, Learned};
 use super::settings::Stop;
 use crate::Error;
 
@@ -19,6 +19,9 @@ pub struct Outcome {
     /// The evaluation that first reached `Settings::success`.
     pub success_at: Option<u64>,
     pub last_generation: Option<Rc<Expressed>>,
+    /// How many of the points asked for were expressed by heads.
+    pub expressions: u64,
+    pub learned: Learned,
     /// What cut the run short.
     pub error: Option<Error>,
 }
@@ -35,6 +38,8 @@ impl Outcome {
             unbounded: None,
             success_at: None,
             last_generation: None,
+            expressions: 0,
+            learned: Learned::default(),
             error: Some(error),
         }
     }

@@ -165,6 +165,8 @@ pub struct ModelSettings {
 pub enum Mode {
     #[default]
     Trained,
+    /// The consensus and the heads' offsets learn, and net^K, net^Q and net^v do not.
+    Consensus,
     /// The untrained network.
     Frozen,
     /// No network: each chromosome is its plain decoding.

@@ -57,8 +57,8 @@ impl Settings {
         if let Some(seconds) = stop.seconds.filter(|&seconds| seconds.is_nan() || seconds <= 0.0) {
             refuse!("stop.seconds: must be above 0, not {seconds}");
         }
-        let trains_by_gradient =
-            model.mode == Mode::Trained && model.loss.is_some_and(|loss| loss.needs_gradients());
+        let trains_by_gradient = matches!(model.mode, Mode::Trained | Mode::Consensus)
+            && model.loss.is_some_and(|loss| loss.needs_gradients());
         if trains_by_gradient && traits.derivatives == Derivatives::None {
             refuse!(
                 "model.loss: this loss needs gradients, which the program does not give; use targets or elite"

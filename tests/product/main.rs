@@ -15,6 +15,7 @@ mod reports;
 mod resume;
 mod search;
 mod slurm;
+mod structure;
 mod support;
 mod sweeps;
 mod trust;

@@ -11,7 +11,7 @@ use rand::SeedableRng;
 /// A network of one variable, one bit and one hidden unit, whose features have these places.
 fn tiny(places: &[f32], heads: usize, key_dim: usize, activation: Activation) -> Network {
     let features = places.iter().map(|&place| Feature { variable: 0, place }).collect();
-    let decoder = Decoder { variables: 1, heads, features, activation, travelling: false };
+    let decoder = Decoder { variables: 1, heads, features, activation };
     let (consensus, score_spread, offset_spread) = (vec![0.0], 0.0, 0.0);
     let blueprint = Blueprint {
         bits: 1,

@@ -25,11 +25,11 @@ fn each_kind_of_run_gets_its_charts() {
     assert_charts(&lab, "twins", &["convergence", "landscape", "attention"]);
     assert!(lab.read("twins/charts/landscape.svg").contains("head 8"));
     lab.deepigen("run --minimize 'sin(1/k)' --var k=0.01..1:log --out line").exits(0);
-    assert_charts(&lab, "line", &["convergence", "landscape", "attention"]);
+    assert_charts(&lab, "line", &["convergence", "landscape"]);
     lab.run(&bundled("spring"), "--set model.mode=off --out spring").exits(0);
     assert_charts(&lab, "spring", &["convergence", "optima", "slice-1", "slice-2", "slice-3"]);
     lab.shell("deepigen init decay; deepigen run --fit 'y ~ a*exp(-b*t)' --data decay.csv --var a=0..100 --var b=0..5 --out fit").exits(0);
-    assert_charts(&lab, "fit", &["convergence", "fit", "residuals", "landscape", "attention"]);
+    assert_charts(&lab, "fit", &["convergence", "fit", "residuals", "landscape"]);
 }
 
 #[test]
@@ -46,7 +46,7 @@ fn one_point_or_none_is_still_a_report() {
 fn a_programs_report_makes_no_calls() {
     let lab = Lab::new();
     lab.run(&program(&format!("echo >> calls; {BOWL}"), json!({}), 60), "--out r").exits(0);
-    assert_charts(&lab, "r", &["convergence", "landscape", "attention"]);
+    assert_charts(&lab, "r", &["convergence", "landscape"]);
     assert_eq!(lab.lines("calls"), 60);
 }
 

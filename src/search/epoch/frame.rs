@@ -1,6 +1,5 @@
 //! Where in the search space an epoch's unit cube lies.
 
-use crate::genetics::{Chromosome, Layout};
 use crate::problem::Axis;
 use crate::search::runtime::Evaluator;
 
@@ -13,29 +12,9 @@ pub enum Frame {
     /// The cube's middle is `centre`. Its shells lie from `nearest` along each axis to `growth` times
     /// that away, with as many chromosomes in each decade.
     Around { centre: Vec<f64>, nearest: Vec<f64>, growth: f64 },
-    /// Genes are additive, so that random chromosomes form a normal cloud about `centre`.
-    Cloud { centre: Vec<f64>, spread: f64 },
 }
 
 impl Frame {
-    /// The plain decoding of a gene, from 0 to 1.
-    pub fn read(&self, layout: &Layout, chromosome: &Chromosome, gene: usize) -> f64 {
-        match self {
-            Self::Cloud { .. } => layout.read_additive(chromosome, gene),
-            _ => layout.read(chromosome, gene),
-        }
-    }
-
-    /// Reflects a coordinate into the cube, unless it is a cloud's, which may travel anywhere. Also
-    /// gives the derivative of that, 1 or -1.
-    pub fn fold(&self, x: f64) -> (f64, f64) {
-        if (0.0..=1.0).contains(&x) || matches!(self, Self::Cloud { .. }) {
-            return (x, 1.0);
-        }
-        let phase = if x.is_finite() { x.rem_euclid(2.0) } else { 0.5 };
-        if phase <= 1.0 { (phase, 1.0) } else { (2.0 - phase, -1.0) }
-    }
-
     /// The position of a place in the unit cube.
     pub fn position(&self, point: &[f64], evaluator: Evaluator) -> Vec<f64> {
         let genes = point.iter().zip(evaluator.axes());
@@ -55,10 +34,6 @@ impl Frame {
                     .zip(nearest)
                     .map(|(s, nearest)| (2.0 * s - 1.0) * nearest * distance);
                 centre.iter().zip(offsets).map(|(centre, offset)| centre + offset).collect()
-            }
-            Self::Cloud { centre, spread } => {
-                let scale = spread / Layout::ADDITIVE_SPREAD;
-                point.iter().zip(centre).map(|(s, centre)| centre + scale * (s - 0.5)).collect()
             }
         }
     }
@@ -116,4 +91,13 @@ pub fn magnitudes(evaluator: Evaluator, position: &[f64]) -> Vec<f64> {
         gaps.filter(|&gap| gap > 0.0 && axis.levels.is_none()).reduce(f64::min).unwrap_or(1.0)
     };
     evaluator.axes().iter().zip(position).map(magnitude).collect()
+}
+
+/// Reflects a coordinate into the unit cube. Also gives the derivative of that, 1 or -1.
+pub fn fold(x: f64) -> (f64, f64) {
+    if (0.0..=1.0).contains(&x) {
+        return (x, 1.0);
+    }
+    let phase = if x.is_finite() { x.rem_euclid(2.0) } else { 0.5 };
+    if phase <= 1.0 { (phase, 1.0) } else { (2.0 - phase, -1.0) }
 }

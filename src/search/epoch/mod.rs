@@ -1,7 +1,11 @@
-//! The paper's loop: express, score, pool, train, diffuse, breed. Every epoch of every method is this.
+//! The paper's loop: express, score, pool, train, diffuse, breed.
 
+mod ellipsoid;
 mod frame;
+pub mod mixing;
 mod recipe;
+mod row;
+mod shaping;
 
 use std::rc::Rc;
 
@@ -9,16 +13,19 @@ use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
+pub use ellipsoid::Ellipsoid;
 pub use frame::{Frame, magnitudes};
 pub use recipe::Recipe;
+use row::Row;
+pub use shaping::{Cloud as NormalCloud, Diffusion, Shaping};
 
-use super::runtime::{Evaluator, Expressed, Progress};
+use super::runtime::{Evaluator, Expressed};
 use super::settings::Mode;
 use crate::Result;
 use crate::genetics::{Chromosome, Layout};
 use crate::model::{Blueprint, Cloud, Decoder, Expressions, Feature, Network, Rates, Trained};
 use crate::problem::{Detail, Sample, Score};
-use crate::vector::{add_scaled, dot, mean};
+use crate::vector::{add_scaled, dot};
 
 pub struct Epoch<'a> {
     evaluator: Evaluator<'a>,
@@ -54,14 +61,9 @@ impl Generation {
         let (heads, variables) = (self.expressed.heads, self.points.len() / self.costs.len());
         Cloud { heads, variables, points: &self.points, costs: &self.costs, slopes: &self.slopes }
     }
-
-    /// The mean expression, in the unit cube.
-    pub fn mean(&self) -> Vec<f64> {
-        mean(self.points.chunks(self.cloud().variables))
-    }
 }
 
-/// Gives each feature its variable and its weight in it. With `embed`, or in a cloud, the weights are
+/// Gives each feature its variable and its weight in it. With `embed` the weights are
 /// equal. Otherwise a feature is a bit, with its binary place value.
 fn features(recipe: &Recipe, layout: &Layout) -> Vec<Feature> {
     let shares = Layout::new(recipe.value_dim, layout.genes().len());
@@ -70,11 +72,9 @@ fn features(recipe: &Recipe, layout: &Layout) -> Vec<Feature> {
     for (variable, part) in owned.iter().enumerate() {
         let count = part.len() as i32;
         features.extend((0..count).map(|index| {
-            let place = match recipe.frame {
-                Frame::Whole | Frame::Magnitudes { .. } | Frame::Around { .. } if !recipe.embed => {
-                    2f32.powi(index - count) / (1.0 - 2f32.powi(-count))
-                }
-                _ => 1.0 / count as f32,
+            let place = match recipe.embed {
+                true => 1.0 / count as f32,
+                false => 2f32.powi(index - count) / (1.0 - 2f32.powi(-count)),
             };
             Feature { variable, place }
         }));
@@ -103,7 +103,6 @@ impl<'a> Epoch<'a> {
                 heads: recipe.heads,
                 features: owned.clone(),
                 activation: recipe.activation,
-                travelling: matches!(recipe.frame, Frame::Cloud { .. }),
             };
             let Recipe { bits, hidden, key_dim, embed, score_spread, offset_spread, .. } = recipe;
             let blueprint = Blueprint {
@@ -186,8 +185,7 @@ impl<'a> Epoch<'a> {
     }
 
     fn decode(&self, chromosome: &Chromosome) -> impl Iterator<Item = f64> {
-        (0..self.evaluator.dimensions())
-            .map(|gene| self.recipe.frame.read(&self.layout, chromosome, gene))
+        (0..self.evaluator.dimensions()).map(|gene| self.layout.read(chromosome, gene))
     }
 
     /// Each head's point for each chromosome, and the network's pass if there is a network.
@@ -218,9 +216,8 @@ impl<'a> Epoch<'a> {
         }
         self.generation += 1;
         let (raw, pass) = self.express()?;
-        let (points, fold_slopes): (Vec<f64>, Vec<f64>) =
-            raw.into_iter().map(|x| self.recipe.frame.fold(x)).unzip();
-        let trains = self.recipe.mode == Mode::Trained;
+        let (points, fold_slopes): (Vec<f64>, Vec<f64>) = raw.into_iter().map(frame::fold).unzip();
+        let trains = matches!(self.recipe.mode, Mode::Trained | Mode::Consensus);
         let gradients = trains && self.recipe.loss.needs_gradients();
         let positions =
             points.chunks(self.evaluator.dimensions()).map(|point| self.position(point)).collect();
@@ -233,23 +230,21 @@ impl<'a> Epoch<'a> {
         let slopes = if gradients { self.slopes(&samples) } else { Vec::new() };
         let attention = pass.as_ref().map(Expressions::attention);
         let expressed = Rc::new(Expressed { heads: self.recipe.heads, samples, attention });
-        let mut generation = Generation { expressed, points, costs, slopes };
-        if let Frame::Cloud { spread, .. } = self.recipe.frame
-            && gradients
-        {
-            generation
-                .slopes
-                .iter_mut()
-                .for_each(|slope| *slope *= spread / Layout::ADDITIVE_SPREAD);
-            generation.slopes = generation.cloud().steadied_slopes();
-        }
+        let generation = Generation { expressed, points, costs, slopes };
         let cloud = generation.cloud();
 
         let mut pull = trains.then(|| self.recipe.loss.pull(&cloud));
         let diffuses =
             cloud.heads > 1 && self.evaluator.rng().random_bool(self.recipe.diffusion_rate);
         let head_spread = cloud.head_spread(pull.as_mut().filter(|_| diffuses));
-        self.log(&generation, pull.as_ref().map(|pull| pull.loss), head_spread);
+        let row = Row {
+            epoch: self.number,
+            loss: pull.as_ref().map(|pull| pull.loss),
+            head_spread: Some(head_spread),
+            diversity: Some(self.layout.diversity(&self.chromosomes)),
+        };
+        row.log(self.evaluator.run, &generation.expressed.samples, cloud.heads);
+        self.evaluator.run.keep_as_last_generation(generation.expressed.clone());
         if !self.is_over() {
             let rates = self.rates();
             if let (Some(network), Some(pass), Some(pull)) = (&mut self.network, &pass, pull) {
@@ -279,7 +274,7 @@ impl<'a> Epoch<'a> {
         let (rise, fall) =
             if annealed { ((1.0 - left).powf(RISE), left.powf(FALL)) } else { (1.0, 1.0) };
         Rates {
-            nets: rates.nets * rise,
+            nets: if self.recipe.mode == Mode::Trained { rates.nets * rise } else { 0.0 },
             consensus: rates.consensus * fall,
             offsets: rates.offsets * fall,
         }
@@ -309,21 +304,5 @@ impl<'a> Epoch<'a> {
             }
         }
         slopes
-    }
-
-    fn log(&self, generation: &Generation, loss: Option<f64>, head_spread: f64) {
-        let cloud = generation.cloud();
-        let pooled = cloud.pooled().map(|best| generation.expressed.samples[best].score);
-        let values: Vec<f64> = pooled.filter(|s| s.is_defined()).map(|score| score.value).collect();
-        let mean = values.iter().map(|value| value / values.len() as f64).reduce(|a, b| a + b);
-        let row = Progress {
-            epoch: self.number,
-            mean: mean.map(|mean| self.evaluator.run.problem.goal.orient(mean)),
-            loss,
-            head_spread: Some(head_spread),
-            diversity: Some(self.layout.diversity(&self.chromosomes)),
-            ..Progress::default()
-        };
-        self.evaluator.run.log_generation(row, generation.expressed.clone());
     }
 }

@@ -3,7 +3,7 @@
 
 use std::collections::VecDeque;
 
-use crate::vector::{add_scaled, dot};
+use crate::vector::{add_scaled, dot, norm};
 
 /// Up to this many axes a full matrix costs no more time than L-BFGS does.
 const DENSE_AXES: usize = 100;
@@ -22,6 +22,8 @@ pub struct Bfgs {
 
 enum Memory {
     Nothing,
+    /// Only the shape of H, row by row.
+    Shape(Vec<f64>),
     /// H, row by row.
     Dense(Vec<f64>),
     /// L-BFGS: recent `s`, `y` and their product.
@@ -38,23 +40,27 @@ impl Bfgs {
         Self { memory: Memory::Dense(rows), ..Self::new(1.0) }
     }
 
+    /// Starts from a multiple of `shape`, at which the step down `gradient` has this `length`.
+    pub fn with_shape(shape: &[f64], gradient: &[f64], length: f64) -> Self {
+        let step = times(shape, gradient);
+        let along = dot(&step, gradient) / dot(gradient, gradient);
+        let rows = shape.iter().map(|cell| cell / along).collect();
+        Self { memory: Memory::Shape(rows), ..Self::new(length * along / norm(&step)) }
+    }
+
     /// Whether it has yet to learn from a step.
     pub fn is_fresh(&self) -> bool {
-        matches!(self.memory, Memory::Nothing)
+        matches!(self.memory, Memory::Nothing | Memory::Shape(_))
     }
 
     /// H·v
     pub fn apply(&self, v: &[f64]) -> Vec<f64> {
         match &self.memory {
             Memory::Nothing => v.iter().map(|v| self.inverse_curvature * v).collect(),
-            Memory::Dense(rows) => {
-                // H is symmetric, and most of a constraint's normal is usually zero.
-                let mut result = vec![0.0; v.len()];
-                for (row, &v) in rows.chunks(v.len()).zip(v).filter(|(_, v)| **v != 0.0) {
-                    add_scaled(&mut result, v, row);
-                }
-                result
+            Memory::Shape(rows) => {
+                times(rows, v).iter().map(|v| self.inverse_curvature * v).collect()
             }
+            Memory::Dense(rows) => times(rows, v),
             Memory::Limited(pairs) => {
                 let (mut result, mut shares) = (v.to_vec(), Vec::new());
                 for (s, y, sy) in pairs.iter().rev() {
@@ -111,7 +117,10 @@ impl Bfgs {
             return;
         }
         self.inverse_curvature = inverse;
-        if self.is_fresh() {
+        if let Memory::Shape(rows) = &self.memory {
+            let scale = sy / dot(&y, &times(rows, &y));
+            self.memory = Memory::Dense(rows.iter().map(|cell| scale * cell).collect());
+        } else if self.is_fresh() {
             let diagonal =
                 |cell: usize| if cell.is_multiple_of(axes + 1) { flatter * inverse } else { 0.0 };
             self.memory = match axes {
@@ -127,9 +136,18 @@ impl Bfgs {
                 }
                 pairs.push_back((s, y, sy));
             }
-            Memory::Nothing => {}
+            Memory::Nothing | Memory::Shape(_) => {}
         }
     }
+}
+
+/// A symmetric matrix times `v`. Most of a constraint's normal is usually zero.
+fn times(rows: &[f64], v: &[f64]) -> Vec<f64> {
+    let mut result = vec![0.0; v.len()];
+    for (row, &v) in rows.chunks(v.len()).zip(v).filter(|(_, v)| **v != 0.0) {
+        add_scaled(&mut result, v, row);
+    }
+    result
 }
 
 fn update(rows: &mut [f64], s: &[f64], y: &[f64], sy: f64) {

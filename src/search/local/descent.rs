@@ -6,7 +6,7 @@ use super::bfgs::Bfgs;
 use super::check::{MEASURABLE, is_cusp};
 use super::differences::Differences;
 use super::newton::{Newton, Proposal};
-use super::{Finish, Optimum, RefineOptions, restoration, roots, scaling};
+use super::{Finish, KnownOptima, Optimum, RefineOptions, restoration, roots, scaling};
 use crate::problem::{Derivatives, Sample, Score};
 use crate::search::runtime::Evaluator;
 use crate::vector::{distance, norm};
@@ -118,7 +118,7 @@ struct Descent<'a> {
     steps: usize,
     /// Whether its latest run ended only because it had taken the steps allowed.
     is_paused: bool,
-    first_value: f64,
+    origin: Rc<Sample>,
     first_slope: f64,
     value_at_reset: f64,
     /// The largest inverse curvature met.
@@ -139,7 +139,7 @@ enum Verdict {
 impl<'a> Descent<'a> {
     fn new(newton: Newton<'a>, options: RefineOptions<'a>, knows_noise: bool) -> Self {
         Self {
-            first_value: newton.here.score.value,
+            origin: newton.here.clone(),
             first_slope: norm(newton.gradient()),
             newton,
             options,
@@ -160,9 +160,14 @@ impl<'a> Descent<'a> {
         here: Rc<Sample>,
         options: RefineOptions<'a>,
     ) -> Option<Self> {
-        let steepest_descent = options.first_step / norm(here.gradient(0)?);
-        let bfgs =
-            Bfgs::new(steepest_descent.min(options.inverse_curvature.unwrap_or(f64::MAX.sqrt())));
+        let gradient = here.gradient(0)?;
+        let steepest_descent = options.first_step / norm(gradient);
+        let bfgs = match options.shape.filter(|_| steepest_descent.is_finite()) {
+            Some(shape) => Bfgs::with_shape(shape, gradient, options.first_step),
+            None => Bfgs::new(
+                steepest_descent.min(options.inverse_curvature.unwrap_or(f64::MAX.sqrt())),
+            ),
+        };
         let newton =
             Newton::new(Differences::forward(evaluator), here, bfgs, options.first_step, TOLERANCE);
         Some(Self::new(newton, options, false))
@@ -234,7 +239,12 @@ impl<'a> Descent<'a> {
         {
             return Verdict::End(Finish::Stalled);
         }
-        if options.known.is_some_and(|known| known.record_if_in_known_bowl(&newton.here)) {
+        let is_known = |known: &dyn KnownOptima| {
+            known.record_if_in_known_bowl(&newton.here)
+                || (options.avoids_best
+                    && known.is_in_territory(&self.origin.position, &newton.here, options))
+        };
+        if options.known.is_some_and(is_known) {
             return Verdict::Known;
         }
         if *is_limited
@@ -245,7 +255,8 @@ impl<'a> Descent<'a> {
             return Verdict::TakeStep;
         }
         let youth = EARLY_OPTIMISM / (1 + self.steps * self.steps) as f64;
-        let optimism = if newton.is_fit() { FIT_OPTIMISM } else { OPTIMISM + youth };
+        let optimism =
+            if newton.is_fit() { FIT_OPTIMISM } else { options.patience * (OPTIMISM + youth) };
         let hope = newton.merit.of(&newton.here) - optimism * predicted_fall.max(self.last_fall);
         if hope > options.cutoff { Verdict::End(Finish::Abandoned) } else { Verdict::TakeStep }
     }
@@ -278,7 +289,7 @@ impl<'a> Descent<'a> {
         let value = newton.here.score.value;
         let noise = self.options.value_noise
             + NOISE_OF_VALUE * value.abs()
-            + NOISE_OF_FALL * (self.first_value - value).abs();
+            + NOISE_OF_FALL * (self.origin.score.value - value).abs();
         let is_close =
             proposal.predicted_fall <= noise.max(proposal.rounding) || proposal.length < SHORT;
         let is_just_outside = !newton.here.score.is_feasible() && !proposal.solution.inconsistent;

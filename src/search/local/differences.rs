@@ -22,7 +22,9 @@ pub struct Differences<'a> {
 
 impl<'a> Differences<'a> {
     pub fn forward(evaluator: Evaluator<'a>) -> Self {
-        let axes = evaluator.continuous_axes().filter(|_| !evaluator.has_gradients());
+        let is_free = |&axis: &usize| evaluator.axes()[axis].low < evaluator.axes()[axis].high;
+        let axes =
+            evaluator.continuous_axes().filter(|_| !evaluator.has_gradients()).filter(is_free);
         let steps = axes.map(|axis| (axis, FINE_STEP)).collect();
         Self { evaluator, steps, is_central: false, may_widen: true, missed_change: false }
     }

@@ -36,7 +36,6 @@ use std::rc::Rc;
 
 pub use branch::search as branch_and_bound;
 pub use check::check;
-pub use cma::population;
 pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use sampling::zoom_in;
 pub use trail::follow as follow_trail;
@@ -54,15 +53,21 @@ pub struct RefineOptions<'a> {
     pub first_step: f64,
     /// A first guess at the inverse of the second derivative, from a similar basin.
     pub inverse_curvature: Option<f64>,
+    /// The covariance of a cloud that has the basin's shape, row by row.
+    pub shape: Option<&'a [f64]>,
     /// Give up on a basin that will not get down to this value.
     pub cutoff: f64,
+    /// How many times more slowly than usual to give up on one.
+    pub patience: f64,
     /// How far a typical point's value lies above the best, or 0 if that is not known.
     pub relief: f64,
+    /// How far a typical lesser optimum lies above the best, or infinity if that is not known.
+    pub usual_lag: f64,
     /// Differences in value below this are rounding, as far as is known.
     pub value_noise: f64,
     /// Give up on a basin where the residuals of a sum of squares do not vanish.
     pub wants_only_roots: bool,
-    /// Give up on a cloud as soon as it drifts toward one of the best optima.
+    /// Give up as soon as the way leads toward one of the best optima.
     pub avoids_best: bool,
     /// Give up on a basin that is known.
     pub known: Option<&'a dyn KnownOptima>,
@@ -75,9 +80,19 @@ impl<'a> RefineOptions<'a> {
 
     /// These options of the view `from`, for the view `to`. The first step is left as it is.
     pub fn converted(self, from: &View, to: &View) -> Self {
-        let [cutoff, relief, value_noise] = [self.cutoff, self.relief, self.value_noise]
-            .map(|value| value * (from.value_unit / to.value_unit));
-        Self { cutoff, relief, value_noise, inverse_curvature: None, known: None, ..self }
+        let [cutoff, relief, usual_lag, value_noise] =
+            [self.cutoff, self.relief, self.usual_lag, self.value_noise]
+                .map(|value| value * (from.value_unit / to.value_unit));
+        Self {
+            cutoff,
+            relief,
+            usual_lag,
+            value_noise,
+            inverse_curvature: None,
+            shape: None,
+            known: None,
+            ..self
+        }
     }
 
     /// Whether a value's `error` is so large that it could only come of an infinite slope.
@@ -90,7 +105,12 @@ impl<'a> RefineOptions<'a> {
     pub fn may_tie_past_kink(&self, end: &Optimum) -> bool {
         /// As a share of the relief. More finds more kinked ties, and samples more basins in vain.
         const MARGIN: f64 = 0.01;
-        end.score <= Score::feasible(self.cutoff + MARGIN * self.relief)
+        /// And of the usual lag, since poles can make the relief vast.
+        const MARGIN_OF_LAG: f64 = 0.2;
+        end.score
+            <= Score::feasible(
+                self.cutoff + (MARGIN * self.relief).min(MARGIN_OF_LAG * self.usual_lag),
+            )
     }
 }
 
@@ -108,6 +128,10 @@ pub trait KnownOptima {
         spread: f64,
         options: &RefineOptions,
     ) -> bool;
+
+    /// Whether a descent has come most of its way from `origin` to one of several best optima, and
+    /// is far nearer to it than any other is.
+    fn is_in_territory(&self, origin: &[f64], here: &Sample, options: &RefineOptions) -> bool;
 
     /// Whether a descent has stalled at one that is no worse. If so, it is counted likewise.
     fn record_if_at_known(&self, end: &Optimum) -> bool;
@@ -135,7 +159,7 @@ pub async fn refine(
 ) -> Option<Optimum> {
     /// The first spread of sampling after a descent, as a share of the descent's first step.
     const SPREAD_AFTER_DESCENT: f64 = 0.1;
-    let end = follow_slopes(evaluator, start, options).await?;
+    let mut end = follow_slopes(evaluator, start, options).await?;
     // Before there is any cutoff, only the basin of the best point so far is worth the sampling.
     let leads = |best: Rc<Sample>| distance(&best.position, end.position()) < options.first_step;
     let wanted = options.cutoff.is_finite()
@@ -149,23 +173,16 @@ pub async fn refine(
     if options.known.is_some_and(|known| known.record_if_at_known(&end)) {
         return None;
     }
-    let size = (SPREAD_AFTER_DESCENT * options.first_step, population(axes));
-    sampling::adapt(evaluator, &end.sample, size, 0.0, options).await
-}
 
-/// Refines `start` by sampling at `spread` with `population` points a generation, which sees
-/// through ripples, and by its slopes once the basin looks smooth.
-pub async fn refine_rough(
-    evaluator: Evaluator<'_>,
-    start: &Rc<Sample>,
-    options: RefineOptions<'_>,
-    (spread, population): (f64, usize),
-) -> Option<Optimum> {
-    /// The slopes are tried at this share of the first spread. Sooner saves calls in a smooth
-    /// basin, and is caught by more ripples in a rough one.
-    const HANDOVER: f64 = 0.015;
-    if evaluator.dimensions() > sampling::MOST_AXES {
-        return refine(evaluator, start, options).await;
+    let spread = SPREAD_AFTER_DESCENT * options.first_step;
+    // Exact slopes may have stalled only on curvature learned far away, as beside a pole.
+    if evaluator.has_gradients() && !evaluator.has_discrete_axes() {
+        let afresh =
+            RefineOptions { first_step: spread, inverse_curvature: None, shape: None, ..options };
+        end = follow_slopes(evaluator, &end.sample, afresh).await?;
+        if end.finish != Finish::Stalled {
+            return Some(end);
+        }
     }
-    sampling::adapt(evaluator, start, (spread, population), spread * HANDOVER, options).await
+    sampling::adapt(evaluator, &end.sample, spread, options).await
 }

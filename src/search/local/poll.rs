@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use super::escape::is_pole;
 use super::line::{Line, Side, along};
-use super::{Escape, Finish, Optimum, RefineOptions, Shape, cma, returns, sampling};
+use super::{Escape, Finish, Optimum, RefineOptions, Shape, returns, sampling};
 use crate::problem::{Constraint, Detail, Sample};
 use crate::search::runtime::Evaluator;
 
@@ -86,10 +86,9 @@ async fn sample_around(
         }
     }
     let view = evaluator.view.rescaled(&units, 1.0);
-    let (start, size) =
-        (view.show(end.sample.clone(), evaluator.view), (SPREAD, cma::population(axes)));
+    let start = view.show(end.sample.clone(), evaluator.view);
     let options = RefineOptions { cutoff: f64::INFINITY, value_noise: 0.0, known: None, ..options };
-    let sampled = sampling::adapt(evaluator.in_view(&view), &start, size, 0.0, options).await;
+    let sampled = sampling::adapt(evaluator.in_view(&view), &start, SPREAD, options).await;
     sampled.map_or(end, |sampled| Optimum {
         is_sampled: true,
         ..sampled.converted(&view, evaluator.view)

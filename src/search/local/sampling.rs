@@ -87,7 +87,7 @@ impl Zoom {
         const JUDGED_FROM: f64 = 0.23;
         /// It is given up if its best is more than so many value ranges above the cutoff. Fewer
         /// save calls, but lose rough funnels that are deeper than they look.
-        const HOPELESS_RANGES: f64 = 6.5;
+        const HOPELESS_RANGES: f64 = 5.0;
         /// The basin's bottom is taken to lie within so many deviations of the best sample.
         const ERROR_SPREADS: f64 = 1.5;
         let hope = self.best().score.value - HOPELESS_RANGES * self.value_range()?;
@@ -136,8 +136,7 @@ pub async fn zoom_in(
         return Some(end);
     }
     // A cloud that shrinks whatever it meets cannot tell that it has converged, but CMA-ES can.
-    let size = (zoom.cloud.spread, cma::population(evaluator.dimensions()));
-    adapt(evaluator, zoom.best(), size, 0.0, options).await
+    adapt(evaluator, zoom.best(), zoom.cloud.spread, options).await
 }
 
 /// CMA-ES, with what it takes to judge when to end it.
@@ -268,32 +267,23 @@ impl Adaptation {
     }
 }
 
-/// Refines `start` by CMA-ES with this first spread and population. The slopes are tried once, when
-/// the spread has fallen below `handover`.
+/// Refines `start` by CMA-ES with this first spread.
 pub async fn adapt(
     evaluator: Evaluator<'_>,
     start: &Rc<Sample>,
-    (spread, population): (f64, usize),
-    mut handover: f64,
+    spread: f64,
     options: RefineOptions<'_>,
 ) -> Option<Optimum> {
-    let mut search = Adaptation::new(start, spread, population);
-    loop {
-        let origin = (handover > 0.0).then_some(start.position.as_slice());
-        let is_done = |s: &Adaptation| s.cma.spread() < handover || s.end(options).is_some();
-        sample_until(evaluator, &mut search, origin, options, is_done).await?;
-        let (end, spread) = (search.end(options), search.cma.spread());
-        // A cloud may collapse between the points of a lattice, so single steps have the last word.
-        if spread < handover || evaluator.has_discrete_axes() {
-            handover = 0.0;
-            let nearby = RefineOptions { first_step: spread, ..options };
-            let end = follow_slopes(evaluator, &search.best, nearby).await?;
-            if end.is_at_rest() {
-                return Some(end);
-            }
-        }
-        if end.is_some() {
-            return end;
+    let mut search = Adaptation::new(start, spread, cma::population(evaluator.dimensions()));
+    sample_until(evaluator, &mut search, None, options, |search| search.end(options).is_some())
+        .await?;
+    // A cloud may collapse between the points of a lattice, so single steps have the last word.
+    if evaluator.has_discrete_axes() {
+        let nearby = RefineOptions { first_step: search.cma.spread(), ..options };
+        let end = follow_slopes(evaluator, &search.best, nearby).await?;
+        if end.is_at_rest() {
+            return Some(end);
         }
     }
+    search.end(options)
 }

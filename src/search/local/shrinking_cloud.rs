@@ -13,7 +13,7 @@ use crate::vector::{add_scaled, difference, dot, log_rank_weight, norm};
 /// keeps up with a long slope, but jitters more at its bottom.
 const OVERSHOOT: f64 = 1.4;
 /// Slower sees through more ripples, but leaves effort for fewer clouds.
-const SHRINKING: f64 = 0.68;
+const SHRINKING: f64 = 0.64;
 
 pub struct ShrinkingCloud {
     pub centre: Vec<f64>,

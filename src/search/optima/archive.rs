@@ -105,6 +105,12 @@ impl Archive {
         self.best().map_or(0, ties)
     }
 
+    /// How far the middle one of the lesser entries lies above the best.
+    pub fn usual_lag(&self, tolerance: Option<f64>) -> Option<f64> {
+        let (middle, _) = self.ranking.get(self.tied(tolerance).midpoint(self.len()))?;
+        middle.is_feasible().then(|| middle.value - self.ranking[0].0.value)
+    }
+
     pub fn arrivals(&self, id: Id) -> Arrivals {
         self.entries[&id].1
     }

@@ -2,6 +2,7 @@
 
 mod admission;
 mod archive;
+pub mod linkage;
 mod listing;
 mod neighbours;
 mod recognition;

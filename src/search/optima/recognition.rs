@@ -114,6 +114,31 @@ impl KnownOptima for Recognition<'_> {
         })
     }
 
+    fn is_in_territory(&self, origin: &[f64], here: &Sample, options: &RefineOptions) -> bool {
+        /// The share of its way that may be left is that which one descent in so many passes by chance.
+        const BY_CHANCE: f64 = 100.0;
+        const MOST_LEFT: f64 = 0.6;
+        /// The territory reaches this share of the way to the next best optimum.
+        const TERRITORY: f64 = 0.4;
+        /// Until so many searches have reached an optimum, descents go on to it and count as evidence.
+        const LEAST_ARRIVALS: u32 = 2;
+        let is_best =
+            |known: &Optimum| known.is_at_rest() && known.score <= Score::feasible(options.cutoff);
+        let Some((id, known, way)) =
+            self.nearest(&here.position, distance(origin, &here.position), is_best)
+        else {
+            return false;
+        };
+        let left = BY_CHANCE.powf(-1.0 / way.len() as f64).min(MOST_LEFT);
+        let is_other =
+            |other: &Optimum| is_best(other) && other.sample.number != known.sample.number;
+        let position = self.position_of(&known);
+        here.score > known.score
+            && self.archive.borrow().arrivals(id).count() >= LEAST_ARRIVALS
+            && norm(&way) < left * distance(origin, &position)
+            && self.nearest(&position, norm(&way) / TERRITORY, is_other).is_none()
+    }
+
     fn record_if_at_known(&self, end: &Optimum) -> bool {
         let is_as_good = |known: &Optimum| known.is_at_rest() && known.score <= end.score;
         self.nearest(end.position(), NEAR, is_as_good).map(|(id, ..)| self.arrive(id)).is_some()

@@ -5,7 +5,7 @@ use std::cell::RefCell;
 use super::sameness::{TESTED_SHARES, differ_in_levels};
 use super::{Archive, Id};
 use crate::problem::{Detail, Score};
-use crate::search::local::{Optimum, RefineOptions, Shape, refine};
+use crate::search::local::{Optimum, RefineOptions, Shape, follow_slopes, refine};
 use crate::search::runtime::Evaluator;
 use crate::vector::{between, distance};
 
@@ -90,7 +90,12 @@ async fn are_joined(
         if chord.score > Score::feasible(cutoff) {
             let options =
                 RefineOptions { cutoff, known: None, first_step: FIRST_STEP * gap, ..options };
-            match refine(evaluator, &chord, options).await {
+            // Sampling is dear, and a ridge that slopes have led to needs none.
+            let end = match found.is_sampled || peer.is_sampled {
+                true => refine(evaluator, &chord, options).await,
+                false => follow_slopes(evaluator, &chord, options).await,
+            };
+            match end {
                 Some(end) if end.ties(found, None) || end.score <= Score::feasible(cutoff) => {
                     middle = end.sample
                 }

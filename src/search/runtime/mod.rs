@@ -3,6 +3,7 @@
 mod driver;
 mod evaluator;
 mod gate;
+mod learned;
 mod progress;
 mod task;
 mod view;
@@ -17,6 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use driver::{Driver, Next, Planner};
 pub use evaluator::Evaluator;
 pub use gate::Counts;
+pub use learned::Learned;
 pub use progress::{Expressed, Observer, Progress};
 pub use task::{Task, pause};
 pub use view::View;
@@ -65,6 +67,8 @@ pub struct Run<'a> {
     pub problem: &'a Problem,
     pub settings: &'a Settings,
     pub traits: Traits,
+    /// The groups of axes that the objective says belong together.
+    pub groups: Vec<Vec<usize>>,
     /// The view in which the gate keeps samples.
     pub plain_view: View,
     gate: RefCell<Gate>,
@@ -87,6 +91,7 @@ impl<'a> Run<'a> {
             problem,
             settings,
             traits,
+            groups: Vec::new(),
             plain_view: View::plain(&problem.space),
             gate,
             rng,
@@ -159,10 +164,23 @@ impl<'a> Run<'a> {
     }
 
     /// Queues a row for the convergence log. The driver fills in the figures of the whole run.
-    pub fn log_generation(&self, row: Progress, expressed: Rc<Expressed>) {
+    pub fn log_generation(&self, row: Progress, expressions: usize) {
         let mut log = self.log.borrow_mut();
         log.unsent.push(row);
-        log.last_generation = Some(expressed);
+        log.expressions += expressions as u64;
+    }
+
+    /// How many of the points asked for were expressed by heads.
+    pub fn expressions(&self) -> u64 {
+        self.log.borrow().expressions
+    }
+
+    pub fn learned(&self) -> RefMut<'_, Learned> {
+        RefMut::map(self.log.borrow_mut(), |log| &mut log.learned)
+    }
+
+    pub fn keep_as_last_generation(&self, expressed: Rc<Expressed>) {
+        self.log.borrow_mut().last_generation = Some(expressed);
     }
 
     /// Notes how many optima would be listed now.

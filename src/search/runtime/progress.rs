@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::Counts;
+use super::{Counts, Learned};
 use crate::Result;
 use crate::model::Attention;
 use crate::problem::Sample;
@@ -75,6 +75,8 @@ pub struct Log {
     pub epochs: u64,
     /// How many would be listed now.
     pub optima: usize,
+    pub expressions: u64,
+    pub learned: Learned,
     /// The latest row passed on.
     pub latest: Progress,
     #[serde(skip)]

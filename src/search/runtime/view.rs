@@ -58,6 +58,14 @@ impl View {
         view
     }
 
+    /// The same view, in which only the axes of `group` may leave `position`.
+    pub fn confined(&self, group: &[usize], position: &[f64]) -> Self {
+        let mut view = self.clone();
+        view.axes.iter_mut().zip(position).for_each(|(axis, &z)| (axis.low, axis.high) = (z, z));
+        group.iter().for_each(|&axis| view.axes[axis] = self.axes[axis]);
+        view
+    }
+
     /// This view's units, in those of `other`.
     pub fn units_in(&self, other: &Self) -> (Vec<f64>, f64) {
         let lengths = self.axes.iter().zip(&other.axes).map(|(own, other)| own.unit / other.unit);

@@ -38,6 +38,8 @@ pub struct Situation {
     pub is_relaxable: bool,
     pub is_constrained: bool,
     pub is_fit: bool,
+    /// Whether the objective says which axes belong together.
+    pub shows_groups: bool,
     /// Whether the best optima are separate roots of as many equations as there are axes.
     pub has_trails: bool,
     /// Whether the window is only a part of the box.
@@ -71,6 +73,7 @@ impl Situation {
                 && axes.iter().any(is_stepped),
             is_constrained: !run.problem.constraints.is_empty(),
             is_fit: run.is_fit(),
+            shows_groups: !run.groups.is_empty(),
             has_trails: run.traits.residuals == axes.len()
                 && !evaluator.has_discrete_axes()
                 && archive.best().is_some_and(|best| best.is_root)
@@ -175,8 +178,12 @@ impl<'a> Context<'a> {
         RefineOptions {
             first_step,
             inverse_curvature: None,
+            shape: None,
+            patience: 1.0,
             cutoff,
+
             relief: best.as_ref().zip(self.findings.median_value.get()).map_or(0.0, above_best),
+            usual_lag: self.archive().usual_lag(settings.ties).unwrap_or(f64::INFINITY),
             value_noise: best
                 .as_ref()
                 .filter(|best| best.is_converged())
@@ -186,6 +193,39 @@ impl<'a> Context<'a> {
                 && best.as_ref().is_some_and(is_root),
             avoids_best: false,
             known: None,
+        }
+    }
+
+    /// Once several optima tie, a basin that gets far below every lesser optimum most likely ties too,
+    /// however slowly its refinement gains. This is how far above the best it may seem to end.
+    fn leeway(self, relief: f64) -> f64 {
+        /// As shares of the relief, and of the lag of the best lesser optimum.
+        const OF_RELIEF: f64 = 0.002;
+        const OF_LAG: f64 = 0.3;
+        let (archive, ties) = (self.archive(), self.run().settings.ties);
+        let (tied, Some(best)) = (archive.tied(ties), archive.best()) else { return 0.0 };
+        let lesser = archive
+            .ids_from(tied)
+            .take(LISTED)
+            .map(|id| &archive[id])
+            .find(|lesser| lesser.is_converged());
+        let lag =
+            lesser.map_or(f64::INFINITY, |lesser| (lesser.score.value - best.score.value).max(0.0));
+        if tied > 1 { (OF_RELIEF * relief).min(OF_LAG * lag) } else { 0.0 }
+    }
+
+    /// The same for a fresh start. Among several best optima, one that heads for a known one is given
+    /// up early, unless arrivals are needed.
+    pub fn exploring(self, first_step: f64) -> RefineOptions<'a> {
+        /// With fewer, their spacing says little about how far each one's basin reaches.
+        const LEAST_TIED: usize = 3;
+        let is_among_ties = self.archive().tied(self.run().settings.ties) >= LEAST_TIED;
+        let options = self.options(first_step);
+        let cutoff = options.cutoff + self.leeway(options.relief);
+        RefineOptions {
+            avoids_best: is_among_ties && self.needs_evidence.is_none(),
+            cutoff,
+            ..options
         }
     }
 

@@ -14,6 +14,10 @@ const LATEST_FIND_WEIGHT: f64 = 0.15;
 /// that works, and starves the one that would find the rest.
 const MOST_BONUS: f64 = 8.0;
 
+/// A find forgives all but this share of a move's effort, so that an endless trickle of small finds
+/// cannot starve the others.
+const UNFORGIVEN_SHARE: f64 = 0.03;
+
 /// What a move asks of the schedule.
 #[derive(Clone, Copy)]
 pub struct Claim {
@@ -100,8 +104,9 @@ impl Schedule {
         let bonus = MOST_BONUS * self.effort_at_find() / self.effort().max(1.0);
         let turn = |(index, claim): (usize, Option<Claim>)| {
             let (Claim { share, handicap }, account) = (claim?, &self.accounts[index]);
-            let share = share * (1.0 + bonus * account.find_share() * account.find_share());
-            Some((index, (account.effort_since_find() + handicap) / share))
+            let favour = 1.0 + bonus * account.find_share() * account.find_share();
+            let unforgiven = UNFORGIVEN_SHARE * account.effort_at_find();
+            Some((index, ((account.effort_since_find() + handicap) / favour + unforgiven) / share))
         };
         let first = claims.enumerate().filter_map(turn).min_by(|a, b| a.1.total_cmp(&b.1));
         first.map_or(Self::BASELINE, |(index, _)| index)
@@ -138,7 +143,7 @@ mod tests {
     }
 
     #[test]
-    fn a_move_that_keeps_finding_keeps_the_turn() {
-        assert_eq!(play([claim(1.0, 0.0); 3], 100, Some(1)), [1.0, 99.0, 0.0]);
+    fn a_move_that_keeps_finding_gets_most_turns() {
+        assert_eq!(play([claim(1.0, 0.0); 3], 100, Some(1)), [3.0, 94.0, 3.0]);
     }
 }

@@ -1,5 +1,7 @@
 //! The ways to propose points. Each owns its state, its constants and its claim on the effort.
 
+mod blocks;
+mod crowds;
 mod dive;
 mod funnel;
 mod inheritance;
@@ -16,7 +18,7 @@ use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Situation, largest_generation};
-use super::schedule::{Account, Claim};
+use super::schedule::{Account, Claim, Schedule};
 use crate::Result;
 use crate::model::Loss;
 use crate::problem::{Problem, Sample};
@@ -46,10 +48,12 @@ pub struct Moves {
     surroundings: surroundings::Surroundings,
     dives: dive::Dives,
     trails: trails::Trails,
+    blocks: blocks::Blocks,
+    crowds: crowds::Crowds,
 }
 
 impl Moves {
-    pub const COUNT: usize = 9;
+    pub const COUNT: usize = 11;
 
     /// In the order of their accounts, with the schedule's baseline first.
     pub fn all(&self) -> [&dyn Move; Self::COUNT] {
@@ -63,14 +67,18 @@ impl Moves {
             &self.surroundings,
             &self.dives,
             &self.trails,
+            &self.blocks,
+            &self.crowds,
         ]
     }
 }
 
+const HEADS: usize = 2;
+
 /// What the moves' epochs have in common.
 fn recipe(axes: usize) -> Recipe {
     /// Epochs are short, so a larger network would cost time and have none in which to learn.
-    const HEADS: usize = 2;
+
     const WIDTH: usize = 4;
     /// Nearly fresh chromosomes each generation: the archive does the remembering.
     const MUTATION_RATE: f64 = 0.4;
@@ -86,7 +94,7 @@ pub fn largest_recipes(problem: &Problem, settings: &Settings) -> impl Iterator<
     let common = Recipe { loss: Loss::Mean, ..recipe(problem.space.axes().len()) };
     let with =
         |heads| Recipe { heads, ..common.clone() }.sized(settings, largest_generation(problem));
-    [1, funnel::MOST_HEADS].map(with).into_iter()
+    [1, HEADS].map(with).into_iter()
 }
 
 /// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.

@@ -46,7 +46,7 @@ impl Move for Scouts {
         /// With one best optimum, and with several: once two tie, further ones are likely, and
         /// scouts are what finds the rough ones.
         const SHARE_WITH_SOLE_BEST: f64 = 1.4;
-        const SHARE_WITH_TIES: f64 = 5.0;
+        const SHARE_WITH_TIES: f64 = 4.0;
         /// Gradients make the other moves cheaper, but not this one.
         const WITH_GRADIENTS: f64 = 0.1;
         /// In steps of refinement, so that simple problems are solved before any scout sets out.
@@ -208,7 +208,7 @@ impl Scouts {
     /// The entry below the best ones that is most isolated, for the hops that it has had.
     fn choose_site(&self, archive: &Archive, ties: Option<f64>) -> Option<(Id, Rc<Optimum>)> {
         /// How much each hop per axis counts against a site. More spreads the hops over more sites.
-        const HOP_WEIGHT: f64 = 1.8;
+        const HOP_WEIGHT: f64 = 1.2;
         let axes = archive.best()?.position().len() as f64;
         let (mut most, mut choice) = (0.0, None);
         for id in archive.ids_from(archive.tied(ties)) {

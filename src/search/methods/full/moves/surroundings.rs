@@ -221,7 +221,7 @@ async fn among_twins(context: Context<'_>, centre: Rc<Optimum>, gap: f64) -> Res
     .await?;
     let refine = |sample: Rc<Sample>| {
         let first_step = FIRST_STEP * gap.min(distance(&sample.position, centre.position()));
-        Task::simple(async move { context.refine(sample, context.options(first_step)).await })
+        Task::simple(async move { context.refine(sample, context.exploring(first_step)).await })
     };
     Ok(super::best_and_random(context, samples, REFINED_AMONG_TWINS)
         .into_iter()

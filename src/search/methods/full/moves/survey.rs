@@ -27,8 +27,10 @@ const COUNTED_BLACK_BOX_AXES: usize = 2;
 /// overspends on a simple problem.
 const GROWTH: f64 = 1.5;
 const GENERATIONS: usize = 2;
-/// Up to so many axes a survey alone covers the window well, and its corners are few.
+/// Up to so many axes a survey alone covers the window well.
 const FEW_AXES: usize = 2;
+/// The corners are scored once, with the first survey to which they add at most this share.
+const CORNERS_SHARE: f64 = 0.25;
 /// The trend is followed from the middle of this share of the expressions.
 const TREND_SHARE: f64 = 0.25;
 /// How far the heads start from one another, so that they express different points.
@@ -48,6 +50,7 @@ const SHARE_BY_DIFFERENCES: f64 = 0.5;
 pub struct Surveys {
     /// How many have begun.
     count: Cell<u32>,
+    has_scored_corners: Cell<bool>,
 }
 
 impl Move for Surveys {
@@ -64,17 +67,26 @@ impl Move for Surveys {
 
     fn forget(&self) {
         self.count.set(0);
+        self.has_scored_corners.set(false);
     }
 }
 
 impl Surveys {
-    pub fn task<'a>(&self, context: Context<'a>) -> Task<'a> {
-        Task::new(survey(context.independent(), self.count.replace(self.count.get() + 1)))
+    pub fn task<'a>(&'a self, context: Context<'a>) -> Task<'a> {
+        Task::new(survey(
+            context.independent(),
+            self.count.replace(self.count.get() + 1),
+            &self.has_scored_corners,
+        ))
     }
 }
 
 /// `earlier` is how many surveys came before this one.
-async fn survey(context: Context<'_>, earlier: u32) -> Result<Vec<Task<'_>>> {
+async fn survey<'a>(
+    context: Context<'a>,
+    earlier: u32,
+    has_scored_corners: &Cell<bool>,
+) -> Result<Vec<Task<'a>>> {
     let (evaluator, settings) = (context.evaluator, context.run().settings);
     let axes = evaluator.dimensions();
     let opens_black_box = earlier == 0 && !evaluator.has_gradients();
@@ -91,7 +103,8 @@ async fn survey(context: Context<'_>, earlier: u32) -> Result<Vec<Task<'_>>> {
     });
     let (mut samples, count) =
         best_expressions(context, &mut Epoch::scattered(evaluator, recipe, region)?).await?;
-    if earlier == 0 && region.is_none() && axes <= FEW_AXES {
+    let affords_corners = 2f64.powi(axes as i32) <= CORNERS_SHARE * count as f64;
+    if affords_corners && region.is_none() && !has_scored_corners.replace(true) {
         samples.extend(corners(context).await);
         samples.sort_by(|a, b| a.score.order(b.score));
     }
@@ -195,6 +208,6 @@ impl Candidate {
             room = room.min(gap);
         }
         let longest = LONGEST_STEP_PER_AXIS * (context.evaluator.dimensions() as f64).sqrt();
-        context.refine(sample, context.options((FIRST_STEP_SHARE * room).min(longest))).await;
+        context.refine(sample, context.exploring((FIRST_STEP_SHARE * room).min(longest))).await;
     }
 }
