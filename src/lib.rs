@@ -21,6 +21,7 @@ pub mod config;
 mod error;
 pub mod formula;
 pub mod genetics;
+mod least_squares;
 pub mod limits;
 pub mod model;
 pub mod problem;
@@ -28,6 +29,7 @@ pub mod record;
 pub mod report;
 pub mod search;
 pub mod sweep;
+pub mod table;
 pub mod text;
 mod vector;
 

@@ -16,7 +16,13 @@ pub const FORMULA_OPERATIONS: usize = 1_000_000;
 pub const VARIABLES: usize = 10_000;
 pub const CONSTRAINTS: usize = 2_000;
 pub const EQUATIONS: usize = 2_000;
+/// In the reply of a program.
+pub const RESIDUALS: usize = 10_000;
 pub const DATA_BYTES: u64 = 256 << 20;
+pub const DATA_LINE_BYTES: usize = 4 << 20;
+/// The parameters of a fit, with each group's counted; and those times its rows.
+pub const FIT_PARAMETERS: usize = 1_000;
+pub const FIT_CELLS: usize = 200_000_000;
 pub const DATA_ROWS: usize = 10_000_000;
 /// The network, its optimizer and one generation.
 pub const MODEL_BYTES: f64 = 1.5e9;

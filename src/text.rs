@@ -1,40 +1,50 @@
 //! Numbers and users' text, on their way in and out.
 
 use std::borrow::Cow;
+use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde_json::Value;
 
 use crate::{Error, Result, refuse};
 
-/// Reads up to `limit` bytes of text. A byte-order mark picks the encoding; without one it is
-/// UTF-8, and a stray byte becomes U+FFFD.
-pub fn read(source: impl Read, name: &Path, limit: u64) -> Result<String> {
-    let mut bytes = Vec::new();
-    let mut decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(source).take(limit + 1);
-    decoder.read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
-    if bytes.len() as u64 > limit {
-        return too_large(name, limit);
-    }
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
+/// What messages call a file, or standard input for `-`.
+pub fn source_name(path: &Path) -> Cow<'_, str> {
+    if path == "-" { "standard input".into() } else { path.to_string_lossy() }
 }
 
+/// Reads up to `limit` bytes of a file, or of standard input for `-`.
+pub fn read_bytes(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let (name, mut bytes) = (source_name(path), Vec::new());
+    let is_too_large = path.metadata().is_ok_and(|metadata| metadata.len() > limit);
+    let read = match path == "-" {
+        _ if is_too_large => Ok(0),
+        true => std::io::stdin().take(limit + 1).read_to_end(&mut bytes),
+        false => File::open(path).and_then(|file| file.take(limit + 1).read_to_end(&mut bytes)),
+    };
+    read.map_err(|error| Error::Input(format!("cannot read {name}: {error}")))?;
+    if is_too_large || bytes.len() as u64 > limit {
+        refuse!("{name} is larger than the limit of {} MB", limit >> 20);
+    }
+    Ok(bytes)
+}
+
+/// The same as text. A byte-order mark picks the encoding; without one it is UTF-8, and a stray byte
+/// becomes U+FFFD.
 pub fn read_file(path: &Path, limit: u64) -> Result<String> {
-    let file = std::fs::File::open(path).map_err(|error| unreadable(path, &error))?;
-    if file.metadata().is_ok_and(|metadata| metadata.len() > limit) {
-        return too_large(path, limit);
+    Ok(encoding_rs::UTF_8.decode(&read_bytes(path, limit)?).0.into_owned())
+}
+
+/// Text for a terminal, with each character that could steer one spelled out as in JSON.
+pub fn printable(text: &str) -> Cow<'_, str> {
+    let steers = |c: char| c.is_control() && c != '\n' && c != '\t';
+    let spelled = |c: char| if steers(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    if text.contains(steers) {
+        text.chars().map(spelled).collect::<String>().into()
+    } else {
+        text.into()
     }
-    read(file, path, limit)
-}
-
-fn unreadable(name: &Path, error: &std::io::Error) -> Error {
-    Error::Input(format!("cannot read {}: {error}", name.display()))
-}
-
-fn too_large(name: &Path, limit: u64) -> Result<String> {
-    refuse!("{} is larger than the limit of {} MB", name.display(), limit >> 20)
 }
 
 /// Reads a number strictly, also with Fortran's `D` for `E`. It may be infinite or NaN.
@@ -63,6 +73,17 @@ pub fn rounded(number: f64, digits: usize) -> String {
     let short = finite(&format!("{number:.*e}", digits - 1)).unwrap_or(number);
     let plain = short == 0.0 || (1e-4..1e10).contains(&short.abs());
     if plain { (short + 0.0).to_string() } else { format!("{short:e}") }
+}
+
+/// `value`, to the second digit of its `error`.
+pub fn near(value: f64, error: f64) -> String {
+    let last_place = error.log10().floor() - 1.0;
+    let digits = value.abs().log10().floor() - last_place + 1.0;
+    match (-6.0..0.0).contains(&last_place) && digits < 16.0 {
+        true => format!("{value:.*}", -last_place as usize),
+        false if digits < 1.0 => "0".into(),
+        false => rounded(value, digits.min(16.0) as usize),
+    }
 }
 
 /// A JSON value without the quotes around a string.

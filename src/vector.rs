@@ -12,7 +12,7 @@ fn sum_pairs(a: &[f64], b: &[f64], term: impl Fn(f64, f64) -> f64) -> f64 {
     (sums[0] + sums[2]) + (sums[1] + sums[3]) + tail
 }
 
-#[inline]
+#[inline(always)]
 pub fn dot(a: &[f64], b: &[f64]) -> f64 {
     sum_pairs(a, b, |a, b| a * b)
 }
@@ -31,7 +31,7 @@ pub fn distance(a: &[f64], b: &[f64]) -> f64 {
 }
 
 /// sum += factor · term
-#[inline]
+#[inline(always)]
 pub fn add_scaled(sum: &mut [f64], factor: f64, term: &[f64]) {
     sum.iter_mut().zip(term).for_each(|(sum, term)| *sum += factor * term);
 }
@@ -54,6 +54,11 @@ pub fn mean<'a>(rows: impl ExactSizeIterator<Item = &'a [f64]>) -> Vec<f64> {
         add_scaled(&mut sum, share, row);
     }
     sum
+}
+
+/// The least and the greatest, leaving out NaN.
+pub fn extent(values: impl IntoIterator<Item = f64>) -> (f64, f64) {
+    values.into_iter().fold((f64::MAX, f64::MIN), |(low, high), x| (low.min(x), high.max(x)))
 }
 
 /// Positions in `costs`, lowest cost first.

@@ -28,13 +28,15 @@ def digits(found: list[float | None], certified: list[float]) -> float:
     return -math.log10(max(*errors, 1e-11))
 
 
-def ours(problem: Json, folder: Path, seed: int) -> tuple[bool, float, float, float, float]:
+def ours(problem: Json, folder: Path, seed: int, is_open: bool) -> tuple[bool, float, float, float, float]:
     """Solved; the digits of the parameters and their errors; seconds to the answer, and to the end."""
-    config = {
+    config: Json = {
         "objective": {"fit": {"data": str(folder / f"{problem['name']}.csv"), "model": problem["model"]}},
         "variables": box(problem["min"], problem["max"]),
         "seed": seed,
     }
+    if is_open:
+        config["variables"] = [{"name": variable["name"]} for variable in config["variables"]]
     with scratch() as out:
         started = time.perf_counter()
         fits = [optimum for optimum in run(config, out / "whole")["optima"] if optimum["best"]]
@@ -42,8 +44,7 @@ def ours(problem: Json, folder: Path, seed: int) -> tuple[bool, float, float, fl
         started = time.perf_counter()
         run({**config, "stop": {"target": goal(problem), "settled": True}}, out / "answer")
         to_answer = time.perf_counter() - started
-    # NIST lists one of the equally good fits.
-    fit = max(fits, key=lambda fit: digits(list(fit["point"].values()), problem["certified"]))
+    fit = fits[0]
     values = digits(list(fit["point"].values()), problem["certified"])
     errors = digits(list(fit["standard_errors"].values()), problem["standard_errors"])
     return fits[0]["value"] <= goal(problem), values, math.inf if goal(problem) == EXACT else errors, to_answer, whole
@@ -76,6 +77,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--first-seed", type=int, default=5001)
     parser.add_argument("--no-peer", action="store_true")
+    parser.add_argument("--no-bounds", action="store_true", help="give deepigen none; scipy keeps them")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     seeds = range(options.first_seed, options.first_seed + options.runs)
@@ -92,7 +94,7 @@ def main() -> None:
     gains = []
     for problem in json.loads((options.folder / "index.json").read_text()):
         solved, values, errors, answer, whole = zip(
-            *(ours(problem, options.folder.resolve(), s) for s in seeds), strict=True
+            *(ours(problem, options.folder.resolve(), s, options.no_bounds) for s in seeds), strict=True
         )
         peer = [(False, math.nan) if options.no_peer else scipy(problem, options.folder, seed) for seed in seeds]
         seconds = median(run[1] for run in peer)

@@ -40,6 +40,9 @@ impl Check {
     pub fn run(self) -> Result<u8> {
         let job = self.source.document()?.build()?;
         job.unsent_variable().inspect(|warning| note(&format!("warning: {warning}")));
+        if let Scorer::Fit(_, source) = &job.scorer {
+            source.notes.iter().for_each(|said| note(&format!("warning: {said}")));
+        }
         let (space, mut given) = (&job.problem.space, Map::new());
         for assignment in self.at.iter().flat_map(|written| assignments(written)) {
             let Some((name, value)) = assignment.split_once('=') else {
@@ -51,7 +54,12 @@ impl Check {
                 number.map_or_else(|| json::parse_or_string(value), Into::into),
             );
         }
-        let point = space.read(&given).map_err(|cause| Error::Input(format!("--at: {cause}")))?;
+        let point = job
+            .problem
+            .unsolved()
+            .space
+            .read(&given)
+            .map_err(|cause| Error::Input(format!("--at: {cause}")))?;
         let variables = counted(space.names().len(), "variable", "variables");
         let constraints = counted(job.problem.constraints.len(), "constraint", "constraints");
         print(&format!("The config is valid: {variables} and {constraints}.\n"))?;
@@ -63,7 +71,7 @@ impl Check {
             .map(|(n, v)| vec![n.clone(), bare(&v)])
             .collect();
         let call = Call { number: 1, point, detail: Detail::Value };
-        let reply = match (&job.scorer, job.in_process(1)) {
+        let reply = match (&job.scorer, job.unsolved()) {
             (Scorer::Program(program), _) => {
                 let signals = Signals::catch()?;
                 let reply = call_once(&job, program, &call, &signals, &mut rows)?;

@@ -33,8 +33,14 @@ pub fn describe(result: &RunResult, warnings: &[String]) -> String {
     let mut parts = Vec::new();
     if let Some(fit) = &result.fit {
         parts.push(describe_fit(fit, &result.optima[0]));
-        if best > 1 {
-            parts.push(format!("{best} fits are equally good:\n{}", optima_table(&shown)));
+        if !fit.rivals.is_empty() {
+            shown = [1]
+                .iter()
+                .chain(&fit.rivals)
+                .take(MOST_BEST)
+                .map(|rank| (rank - 1, &result.optima[rank - 1]))
+                .collect();
+            parts.push(format!("The best fit and its rivals:\n{}", optima_table(&shown)));
         }
     } else if !shown.is_empty() {
         parts.push(optima_table(&shown));
@@ -72,10 +78,10 @@ fn optima_table(shown: &[(usize, &OptimumRecord)]) -> String {
     const MOST_LISTED: usize = 60;
     let (first, count) = (shown[0].1, shown[0].1.coordinates().count());
     let columns = if count <= MOST_COLUMNS { count } else { 0 };
-    let names = first.coordinates().take(columns).map(|(name, ..)| name);
+    let names = first.coordinates().take(columns).map(|own| own.name);
     let mut rows = vec![["rank", "value"].map(String::from).into_iter().chain(names).collect()];
     for (rank, optimum) in shown {
-        let point = optimum.coordinates().take(columns).map(|(_, value, _)| readable(value, 8));
+        let point = optimum.coordinates().take(columns).map(|own| readable(own.value, 8));
         let start = [(rank + 1).to_string(), rounded(optimum.value, DIGITS)];
         rows.push(start.into_iter().chain(point).chain([optimum.flags()]).collect());
     }
@@ -85,34 +91,24 @@ fn optima_table(shown: &[(usize, &OptimumRecord)]) -> String {
     let cells = first
         .coordinates()
         .take(MOST_LISTED)
-        .map(|(name, value, _)| format!("{name} = {}", readable(value, 8)));
+        .map(|own| format!("{} = {}", own.name, readable(own.value, 8)));
     let lines: Vec<Vec<String>> = cells.collect::<Vec<_>>().chunks(4).map(<[_]>::to_vec).collect();
     let more = if count > MOST_LISTED { " (optima.csv has the rest)" } else { "" };
     format!("{}\n\nThe first{more}:\n{}", table(&rows), table(&lines))
 }
 
 fn describe_fit(fit: &FitSummary, first: &OptimumRecord) -> String {
-    let mut rows = vec![["parameter", "value", "standard error"].map(String::from).to_vec()];
-    for (name, value, error) in first.coordinates() {
-        let notes =
-            [(&fit.at_bound, "on its bound"), (&fit.undetermined, "the data cannot determine it")];
-        let notes: Vec<&str> =
-            notes.iter().filter(|note| note.0.contains(&name)).map(|note| note.1).collect();
+    let mut rows =
+        vec![["parameter", "value", "standard error", "95% interval"].map(String::from).to_vec()];
+    for own in first.coordinates().chain(first.derived()) {
+        let error = own.error.map_or("-".into(), |error| rounded(error, 6));
         rows.push(vec![
-            name,
-            readable(value, DIGITS),
-            error.map_or("-".into(), |e| rounded(e, 6)),
-            notes.join("; "),
+            own.name.clone(),
+            readable(own.value, DIGITS),
+            error,
+            own.interval_in_words(),
+            fit.note_on(&own.name),
         ]);
     }
-    let deviation =
-        fit.residual_standard_deviation.map_or("-".into(), |deviation| rounded(deviation, DIGITS));
-    let doubts = if first.converged && first.feasible { String::new() } else { first.flags() };
-    let figures = [
-        vec!["sum of squares".into(), rounded(fit.sum_of_squares, DIGITS), doubts],
-        vec!["residual standard deviation".into(), deviation],
-        vec!["degrees of freedom".into(), fit.degrees_of_freedom.to_string()],
-        vec!["rows".into(), format!("{} used, {} left out", fit.rows, fit.rows_left_out)],
-    ];
-    format!("{}\n\n{}", table(&rows), table(&figures))
+    format!("{}\n\n{}", table(&rows), table(&fit.figures(first, DIGITS)))
 }

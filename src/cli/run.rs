@@ -20,7 +20,7 @@ use super::{DONE, NO_RESULT, results, terminal};
   deepigen run --config bumpy.json --set stop.evaluations=5000
   deepigen run --minimize "(x^2+y-11)^2 + (x+y^2-7)^2" --var x=-6..6 --var y=-6..6
   deepigen run --solve "x^2 + y^2 == 4" --solve "x*y == 1" --var x,y
-  deepigen run --fit "y ~ a*exp(-b*t)" --data decay.csv --var a=0..100 --var b=0..5"#)]
+  deepigen run --fit "y ~ a*exp(-b*t) + c" --data decay.csv --var a,b,c"#)]
 pub struct Run {
     #[command(flatten)]
     source: Source,

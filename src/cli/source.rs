@@ -43,7 +43,7 @@ pub struct Source {
     /// A model to fit to --data, such as "y ~ a*exp(-b*t)"
     #[arg(long, value_name = "MODEL", group = "problem", allow_hyphen_values = true, requires_all = ["data", "var"])]
     fit: Option<String>,
-    /// The table for --fit
+    /// The table for --fit, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize", "solve"])]
     data: Option<PathBuf>,
     /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:2 in steps, k=1e-6..1:log,

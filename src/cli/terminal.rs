@@ -3,19 +3,20 @@
 use std::io::{ErrorKind, Write};
 use std::path::Path;
 
+use deepigen::text::printable;
 use deepigen::{AtPath, Result};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressStyle};
 
 /// Prints a result. A reader that has gone away, as `head` does, is no error.
 pub fn print(text: &str) -> Result<()> {
-    match writeln!(std::io::stdout().lock(), "{text}") {
+    match writeln!(std::io::stdout().lock(), "{}", printable(text)) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.at(Path::new("standard output")),
     }
 }
 
 pub fn note(text: &str) {
-    let _ = writeln!(std::io::stderr().lock(), "{text}");
+    let _ = writeln!(std::io::stderr().lock(), "{}", printable(text));
 }
 
 /// A progress display, which shows only on a terminal. It uses no colour.

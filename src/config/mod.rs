@@ -1,6 +1,8 @@
 //! The JSON config: reading it, overriding keys, and building a checked job from it.
 
 mod builtin;
+mod fit;
+mod fit_rows;
 pub mod json;
 mod objective;
 mod schema;
@@ -12,13 +14,18 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-pub use objective::{FitSource, Scorer};
+pub use fit::FitSource;
+pub use objective::Scorer;
 
 use crate::problem::program::Template;
 use crate::problem::{Objective, Problem, Traits};
 use crate::search::Settings;
+use crate::table::Source;
 use crate::{AtPath, Error, Result, limits, refuse, text};
 use schema::{Config, ObjectiveConfig};
+
+/// The file in a run's folder that keeps a table which came through a pipe.
+pub const STREAMED_TABLE: &str = "data.csv";
 
 /// The keys that a user gave, not yet checked.
 #[derive(Clone, Debug)]
@@ -55,6 +62,11 @@ impl Job {
         ))
     }
 
+    /// The same, but it takes every coordinate of a point as it is given.
+    pub fn unsolved(&self) -> Option<Box<dyn Objective>> {
+        self.scorer.in_process(&self.problem.unsolved(), 1)
+    }
+
     pub fn traits(&self) -> Traits {
         self.scorer.traits(&self.problem)
     }
@@ -67,12 +79,7 @@ pub fn schema() -> Value {
 
 /// Reads a JSON file, or standard input for `-`.
 pub fn read_json(path: &Path) -> Result<Value> {
-    let text = match path.to_str() {
-        Some("-") => {
-            text::read(std::io::stdin(), Path::new("standard input"), limits::CONFIG_BYTES)?
-        }
-        _ => text::read_file(path, limits::CONFIG_BYTES)?,
-    };
+    let text = text::read_file(path, limits::CONFIG_BYTES)?;
     json::parse(&text).map_err(|error| {
         let line = text.lines().nth(error.line().saturating_sub(1)).unwrap_or_default();
         let from = line.floor_char_boundary(error.column().saturating_sub(30));
@@ -125,7 +132,10 @@ impl Document {
             Value::from(path.to_string_lossy())
         };
         if let Some(data) = value.pointer_mut("/objective/fit/data") {
-            *data = absolute(data);
+            let (given, resolved) = (data.as_str().unwrap_or_default(), absolute(data));
+            let is_stream =
+                given == "-" || Source::is_stream(Path::new(resolved.as_str().unwrap_or_default()));
+            *data = if is_stream { STREAMED_TABLE.into() } else { resolved };
         }
         if let Some(program) = value.pointer_mut("/objective/program").filter(|p| p.is_object()) {
             program["directory"] = absolute(&program["directory"]);
@@ -150,7 +160,7 @@ impl Document {
         {
             refuse!("objective: give exactly one of builtin, formula, equations, fit and program");
         }
-        if let Some(fit) = fit {
+        if let Some(fit) = fit.as_mut().filter(|fit| fit.data != Path::new("-")) {
             fit.data = self.folder.join(&fit.data);
         }
         if let Some(program) = program {
@@ -164,12 +174,12 @@ impl Document {
             refuse!("dimensions: only a built-in has this; give a vector variable a count instead");
         }
         let for_program = config.objective.program.is_some();
-        let space = variables::space(
+        let mut space = variables::space(
             config.variables.as_deref().unwrap_or_default(),
             &config.start,
             for_program,
         )?;
-        let (scorer, constraints) = objective::compile(&config, &space)?;
+        let (scorer, constraints) = objective::compile(&config, &mut space)?;
         let (goal, seeks_roots) =
             (config.goal.unwrap_or_default(), config.objective.equations.is_some());
         let problem = Problem { space, goal, constraints, seeks_roots };

@@ -1,32 +1,22 @@
 //! Compiles the objective and the constraints.
 
-use std::hash::{Hash, Hasher};
 use std::sync::Arc;
 
 use serde_json::{Map, Value};
 
-use super::schema::{Config, FitConfig};
-use crate::formula::{Compiler, Definition, Formula, Scope, Scratch, Tape, is_name};
-use crate::problem::fit::{Fit, FitObjective, data};
+use super::fit::{self, FitSource};
+use super::schema::Config;
+use crate::formula::{Compiler, Definition, Formula, Scope, Tape, is_name};
+use crate::problem::fit::{Fit, FitObjective};
 use crate::problem::program::{Program, ReplyFormat};
 use crate::problem::{Constraint, FormulaObjective, Goal, Objective, Problem, Space, Traits};
-use crate::{Error, Result, limits, refuse, text};
+use crate::{Error, Result, limits, refuse};
 
 /// What scores points.
 pub enum Scorer {
     Formula(Arc<Tape>),
-    Fit(Arc<Fit>, FitSource),
+    Fit(Arc<Fit>, Box<FitSource>),
     Program(Program),
-}
-
-/// Where a fit came from.
-pub struct FitSource {
-    /// The model's names for its columns, in the fit's order.
-    pub columns: Vec<String>,
-    /// The text left of `~`.
-    pub observed: String,
-    pub rows_left_out: usize,
-    fingerprint: u64,
 }
 
 impl Scorer {
@@ -39,7 +29,7 @@ impl Scorer {
             Self::Formula(tape) => {
                 Some(Box::new(FormulaObjective::new(tape.clone(), problem, threads)))
             }
-            Self::Fit(fit, _) => Some(Box::new(FitObjective::new(fit.clone(), threads))),
+            Self::Fit(fit, _) => Some(Box::new(FitObjective::new(fit.clone(), problem, threads))),
             Self::Program(_) => None,
         }
     }
@@ -59,7 +49,17 @@ impl Scorer {
     }
 }
 
-pub fn compile(config: &Config, space: &Space) -> Result<(Scorer, Vec<Constraint>)> {
+/// A fit also gives `space` the groups that its table has, and the parameters that it solves.
+pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constraint>)> {
+    if let Some(index) = config
+        .variables
+        .iter()
+        .flatten()
+        .position(|variable| variable.by.is_some())
+        .filter(|_| config.objective.fit.is_none())
+    {
+        refuse!("variables[{index}].by: only the parameters of a fit to a table have groups");
+    }
     if let Some(program) = &config.objective.program {
         let named = |cause| Error::Input(format!("objective.program.{cause}"));
         if !config.constraints.is_empty() || !config.define.is_empty() {
@@ -69,6 +69,9 @@ pub fn compile(config: &Config, space: &Space) -> Result<(Scorer, Vec<Constraint
             );
         }
         program.validate(space).map_err(named)?;
+        if program.residuals.is_some() && config.goal == Some(Goal::Maximize) {
+            refuse!("goal: residuals are minimized");
+        }
         let count = ReplyFormat::new(program, space).map_err(named)?.constraints();
         return Ok((Scorer::Program(program.clone()), vec![Constraint::Inequality; count]));
     }
@@ -108,24 +111,32 @@ pub fn compile(config: &Config, space: &Space) -> Result<(Scorer, Vec<Constraint
         };
         constraints.extend(compiler.add_constraint(formula)?.into_iter().map(kind));
     }
-    let tape = Arc::new(compiler.finish());
+    let tape = compiler.finish();
     let scorer = match &config.objective.fit {
         Some(_) if config.goal == Some(Goal::Maximize) => {
-            refuse!("goal: a fit minimizes its sum of squares")
+            refuse!("goal: a fit minimizes its loss")
         }
-        Some(settings) => fit(settings, scope, tape)?,
+        Some(settings) => {
+            let (fit, source) = fit::build(config, settings, space, tape)?;
+            let repeated = constraints
+                .iter()
+                .zip(&fit.constraints.groupings)
+                .flat_map(|(&kind, &(_, groups))| vec![kind; groups]);
+            constraints = repeated.collect();
+            Scorer::Fit(fit.into(), source.into())
+        }
         None if equations.is_some() && config.goal == Some(Goal::Maximize) => {
             refuse!("goal: equations are solved, not maximized")
         }
         None if equations.is_some() && tape.squares(1.0) == 0 => {
             refuse!("objective.equations: give from 1 to {} equations", limits::EQUATIONS)
         }
-        None => Scorer::Formula(tape),
+        None => Scorer::Formula(tape.into()),
     };
     Ok((scorer, constraints))
 }
 
-fn scope(space: &Space, defined: &Map<String, Value>) -> Result<Scope> {
+pub fn scope(space: &Space, defined: &Map<String, Value>) -> Result<Scope> {
     let (mut scope, mut next) = (Scope::default(), 0);
     for variable in space.variables() {
         let inputs = next..next + variable.count.unwrap_or(1);
@@ -177,96 +188,4 @@ fn scope(space: &Space, defined: &Map<String, Value>) -> Result<Scope> {
         }
     }
     Ok(scope)
-}
-
-fn fit(config: &FitConfig, mut scope: Scope, constraints: Arc<Tape>) -> Result<Scorer> {
-    let model = Formula::parse("objective.fit.model", &config.model)?;
-    let weights = config
-        .weights
-        .as_ref()
-        .map(|text| Formula::parse("objective.fit.weights", text))
-        .transpose()?;
-    let columns = scope.undefined_names(&[&model].into_iter().chain(&weights).collect::<Vec<_>>());
-    let variables = constraints.inputs();
-    for (index, name) in columns.iter().enumerate() {
-        scope.define(name, Definition::Input(variables + index));
-    }
-    let mut compiler = Compiler::new(&scope, variables + columns.len());
-    compiler.add_model(&model)?;
-    let tape = Arc::new(compiler.finish());
-    if columns.is_empty() {
-        refuse!("objective.fit.model: it uses no column, since every name in it is a variable");
-    }
-    if let Some(unused) = config.columns.keys().find(|name| !columns.contains(name)) {
-        refuse!("objective.fit.columns: the model has no column `{unused}`");
-    }
-
-    let in_file = |cause| Error::Input(format!("{}: {cause}", config.data.display()));
-    let headers: Vec<String> =
-        columns.iter().map(|name| config.columns.get(name).unwrap_or(name).clone()).collect();
-    let text = text::read_file(&config.data, limits::DATA_BYTES)?;
-    let mut table = data::read(&text, &headers, config.decimal).map_err(in_file)?;
-    drop(text);
-    // A side that is undefined only in some rows, whatever the variables, is the data's fault.
-    let observed = over_rows(&tape, 1, &table);
-    if let Some(row) = observed
-        .iter()
-        .position(|x| !x.is_finite())
-        .filter(|_| observed.iter().any(|x| x.is_finite()))
-    {
-        return Err(in_file(format!(
-            "line {}: the left side of the model is undefined here",
-            table.lines[row]
-        )));
-    }
-    drop(observed);
-    let mut row_weights = vec![1.0; table.lines.len()];
-    if let Some(weights) = &weights {
-        let mut compiler = Compiler::new(&scope, tape.inputs());
-        compiler.add_value(weights)?;
-        row_weights = weigh(&compiler.finish(), &table).map_err(in_file)?;
-        for column in &mut table.columns {
-            let mut weights = row_weights.iter();
-            column.retain(|_| weights.next() != Some(&0.0));
-        }
-        row_weights.retain(|&weight| weight != 0.0);
-    }
-    let mut hasher = rustc_hash::FxHasher::default();
-    table.columns.iter().flatten().for_each(|number| number.to_bits().hash(&mut hasher));
-    let source = FitSource {
-        columns,
-        observed: model.sides().map(|(left, _)| left.to_owned()).unwrap_or_default(),
-        rows_left_out: table.rows_left_out + table.lines.len() - row_weights.len(),
-        fingerprint: hasher.finish(),
-    };
-    Ok(Scorer::Fit(Arc::new(Fit::new(tape, constraints, table.columns, row_weights)), source))
-}
-
-/// One output of `tape` in each row. It is undefined if it depends on a variable.
-fn over_rows(tape: &Tape, output: usize, table: &data::Table) -> Vec<f64> {
-    let mut scratch = Scratch::default();
-    let mut block = tape.block::<1>(&mut scratch);
-    block.inputs().fill([f64::NAN]);
-    let at_row = |row: usize| {
-        let cells = block.inputs().iter_mut().rev().zip(table.columns.iter().rev());
-        cells.for_each(|(input, column)| *input = [column[row]]);
-        block.run();
-        block.value(output)[0]
-    };
-    (0..table.lines.len()).map(at_row).collect()
-}
-
-fn weigh(tape: &Tape, table: &data::Table) -> Result<Vec<f64>, String> {
-    let weights = over_rows(tape, 0, table);
-    match weights
-        .iter()
-        .zip(&table.lines)
-        .find(|(weight, _)| !(weight.is_finite() && **weight >= 0.0))
-    {
-        Some((weight, line)) => Err(format!(
-            "line {line}: the weight is {weight}; it must be finite, 0 or more, and depend only on columns"
-        )),
-        None if weights.iter().all(|&weight| weight == 0.0) => Err("every weight is 0".into()),
-        None => Ok(weights),
-    }
 }

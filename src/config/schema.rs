@@ -8,9 +8,10 @@ use serde::Deserialize;
 use serde_json::{Map, Value};
 
 use crate::problem::Goal;
-use crate::problem::fit::data::DecimalMark;
+
 use crate::problem::program::Program;
 use crate::search::{GaSettings, Method, ModelSettings, StopRules, Wanted};
+use crate::table::DecimalMark;
 
 /// A problem for deepigen, and how to search it.
 #[derive(Deserialize, JsonSchema)]
@@ -79,15 +80,50 @@ pub struct ObjectiveConfig {
     pub program: Option<Program>,
 }
 
-/// Least squares on a table.
+/// One formula, or a list of them.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "must be a formula in quotes, or a list of them")]
+pub enum Formulas {
+    One(String),
+    Several(Vec<String>),
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum LossName {
+    #[default]
+    Squares,
+    Poisson,
+    Huber,
+    Cauchy,
+}
+
+/// A model, fitted to a table.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object with data and model")]
 pub struct FitConfig {
+    /// A text table or an `.xlsx` workbook, or `-` for standard input.
     pub data: PathBuf,
-    /// Such as `y ~ a * exp(-b * t)`. Names that are not variables are columns.
-    pub model: String,
-    /// A column or a formula of columns that multiplies each squared residual, such as `1/sigma^2`.
-    pub weights: Option<String>,
+    /// Such as `y ~ a * exp(-b * t)`, or a list of models that share parameters. Names that are not
+    /// variables are columns.
+    pub model: Option<Formulas>,
+    /// In place of `model`: the logarithm of one row's density.
+    pub log_likelihood: Option<String>,
+    /// Each row's known error, as a formula of columns. A list has one for each model.
+    pub sigma: Option<Formulas>,
+    /// What multiplies each squared residual, if the errors are known only in proportion.
+    pub weights: Option<Formulas>,
+    #[serde(default)]
+    pub loss: LossName,
+    /// The weighted residual from which a robust loss counts a row as an outlier. The default is 1.
+    pub loss_scale: Option<f64>,
+    /// Named formulas of the parameters, to report with their errors.
+    #[serde(default)]
+    pub derived: Map<String, Value>,
+    /// The text's encoding, such as `windows-1252`, if it is not UTF-8.
+    pub encoding: Option<String>,
+    /// The workbook's sheet. The default is the first that has the columns.
+    pub sheet: Option<String>,
     /// The header of each column whose name in the model is another.
     #[serde(default)]
     pub columns: BTreeMap<String, String>,
@@ -110,6 +146,8 @@ pub struct VariableConfig {
     pub step: Option<f64>,
     /// Numbers, or for programs also strings.
     pub choices: Option<Vec<Value>>,
+    /// In a fit: a column, for each of whose different entries the variable has a value of its own.
+    pub by: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Deserialize, JsonSchema)]

@@ -28,6 +28,7 @@ pub fn space(configs: &[VariableConfig], start: &StartConfig, for_program: bool)
         Ok(Variable {
             name: config.name.clone(),
             count: config.count,
+            groups: Vec::new(),
             domain: domain.map_err(named)?,
         })
     };

@@ -48,7 +48,7 @@ impl Tape {
 
     /// For each set of inputs, the work of the terms that depend on just those.
     fn terms(&self) -> BTreeMap<Rc<[usize]>, f64> {
-        let (supports, first) = (self.supports(), 1 + self.inputs);
+        let (supports, first) = (self.supports(MOST_INPUTS.min(self.inputs / 2)), 1 + self.inputs);
         let mut is_reached = vec![false; self.slots()];
         self.outputs.iter().for_each(|output| is_reached[output.slot as usize] = true);
         let mut terms = BTreeMap::new();
@@ -64,8 +64,8 @@ impl Tape {
         terms
     }
 
-    fn supports(&self) -> Vec<Support> {
-        let most = MOST_INPUTS.min(self.inputs / 2);
+    /// For each slot. More inputs than `most` are too many.
+    pub(super) fn supports(&self, most: usize) -> Vec<Support> {
         let inputs = (0..self.inputs).map(|input| Some((Rc::from([input]), 0.0)));
         let mut supports: Vec<Support> =
             [Some((Rc::from([]), 0.0))].into_iter().chain(inputs).collect();

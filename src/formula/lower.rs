@@ -181,6 +181,13 @@ impl<'a> Compiler<'a> {
         Err(source.error(&tree.span, "a model has two sides, as in `y ~ a * exp(-b * t)`"))
     }
 
+    /// Adds the same three outputs for a row's log-likelihood, which has no observed side.
+    pub fn add_likelihood(&mut self, formula: &'a Formula) -> Result<()> {
+        let density = self.lower(&formula.source, &formula.tree)?;
+        self.outputs.extend([density, Term::constant(0.0), density]);
+        Ok(())
+    }
+
     pub fn finish(self) -> Tape {
         self.builder.finish(&self.outputs, self.first_constraint.unwrap_or(self.outputs.len()))
     }

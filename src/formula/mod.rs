@@ -8,6 +8,7 @@ mod operation;
 mod rounding;
 mod special;
 mod squares;
+mod structure;
 mod syntax;
 mod tape;
 mod voigt;
@@ -16,10 +17,11 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-pub use evaluate::{Evaluation, Extras, LANES, Scratch};
+pub use evaluate::{Block, Evaluation, Extras, LANES, Scratch};
 pub use lower::{Compiler, Definition, Scope};
+pub use structure::{Addend, Shift};
 pub use syntax::is_name;
-pub use tape::Tape;
+pub use tape::{Slot, Tape};
 
 use crate::{Error, Result};
 
@@ -36,6 +38,14 @@ impl Formula {
         let source = Source { place: place.to_owned(), text: text.to_owned() };
         let tree = syntax::parse(&source)?;
         Ok(Self { source, tree })
+    }
+
+    pub fn place(&self) -> &str {
+        &self.source.place
+    }
+
+    pub fn text(&self) -> &str {
+        &self.source.text
     }
 
     /// The text on each side of `~`, if the formula is a model.

@@ -120,6 +120,13 @@ impl Tape {
         self.work
     }
 
+    /// The same operations, with these slots as the outputs.
+    pub fn exposing(&self, slots: impl Iterator<Item = Slot>) -> Self {
+        let builder = Builder { ops: self.ops.clone(), ..Builder::new(self.inputs) };
+        let outputs: Vec<Term> = slots.map(|slot| Term::new(1.0, slot)).collect();
+        builder.finish(&outputs, outputs.len())
+    }
+
     pub(super) fn slots(&self) -> usize {
         1 + self.inputs + self.ops.len()
     }

@@ -13,7 +13,9 @@ use serde::{Deserialize, Serialize};
 
 pub use domain::{Domain, Grid, Range};
 pub use formula::FormulaObjective;
-pub use objective::{Call, Derivatives, Detail, Objective, Outputs, Reply, Residuals, Traits};
+pub use objective::{
+    Call, Derivatives, Detail, Objective, Outputs, Reply, Residuals, Sketch, Traits,
+};
 pub use sample::{Sample, Score, finite_slope};
 pub use space::{Axis, Space, Variable};
 
@@ -72,12 +74,22 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// The same, with an axis for every coordinate that the objective could solve itself.
+    pub fn unsolved(&self) -> Self {
+        Self { space: self.space.solving(Vec::new()), ..self.clone() }
+    }
+
     /// Minimizing within `bounds`, which holds a `(min, max)` for each variable.
     pub fn in_box(bounds: &[(f64, f64)]) -> Result<Self> {
         let variable = |(index, &(min, max)): (usize, &(f64, f64))| {
             let range = Range::new(min, max, false)
                 .map_err(|cause| Error::Input(format!("bounds[{index}]: {cause}")))?;
-            Ok(Variable { name: format!("x{index}"), count: None, domain: Domain::Range(range) })
+            Ok(Variable {
+                name: format!("x{index}"),
+                count: None,
+                groups: Vec::new(),
+                domain: Domain::Range(range),
+            })
         };
         let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
         Ok(Self { space, goal: Goal::Minimize, constraints: Vec::new(), seeks_roots: false })

@@ -1,5 +1,7 @@
 //! What the search asks of an objective, and what it gets back.
 
+use super::Problem;
+use super::fit::Guesser;
 use crate::Result;
 
 /// A request to score one point.
@@ -37,12 +39,19 @@ pub struct Outputs {
     pub constraints: Vec<f64>,
     /// The value's gradient and then each constraint's. Empty unless derivatives were asked for.
     pub gradients: Vec<f64>,
-    /// Row by row, from an objective with [`Derivatives::Curvature`].
+    /// From an objective with [`Derivatives::Curvature`]: the rows of a matrix F, such that FᵀF is
+    /// about the second derivatives. It has their precision without the squared condition number.
     pub curvature: Vec<f64>,
     /// Bounds on the rounding errors, from an objective that can know them.
     pub value_rounding: Option<f64>,
     pub constraint_rounding: Vec<f64>,
     pub residuals: Option<Box<Residuals>>,
+    /// What a program that is being fitted misses each measurement by.
+    pub misfits: Vec<f64>,
+    /// A table's fitted values at a few fixed places, by which fits that draw one curve are known.
+    pub curve: Vec<f64>,
+    /// The call's point, with the coordinates that the objective has solved.
+    pub point: Option<Vec<f64>>,
 }
 
 /// What a sum of squares is the sum of.
@@ -73,9 +82,11 @@ impl Outputs {
         Self { value, constraints, gradients: numbers, ..Self::default() }
     }
 
-    /// The inverse of [`Self::from_numbers`].
+    /// The inverse of [`Self::from_numbers`], followed by any misfits.
     pub fn numbers(&self) -> impl Iterator<Item = f64> {
-        [self.value].into_iter().chain(self.constraints.iter().chain(&self.gradients).copied())
+        [self.value]
+            .into_iter()
+            .chain(self.constraints.iter().chain(&self.gradients).chain(&self.misfits).copied())
     }
 }
 
@@ -100,6 +111,8 @@ pub struct Traits {
     pub derivatives: Derivatives,
     /// How many residuals it gives, with [`Derivatives::Residuals`].
     pub residuals: usize,
+    /// How many misfits each reply has, from whose differences the curvature follows.
+    pub misfits: usize,
     /// The same point always gets the same reply, so a remembered one may stand in for a call.
     pub repeatable: bool,
     /// A call costs far more than the search's own work, so replies are worth remembering and
@@ -122,6 +135,7 @@ impl Default for Traits {
         Self {
             derivatives: Derivatives::None,
             residuals: 0,
+            misfits: 0,
             repeatable: true,
             dear: false,
             relaxable: false,
@@ -152,9 +166,27 @@ pub trait Objective {
     }
 
     /// A cheap approximation, on which to search before finishing on this objective.
-    fn sketch(&self) -> Option<Box<dyn Objective>> {
+    fn sketch(&self) -> Option<Sketch> {
         None
     }
+
+    /// A source of starts that suit the data of a fit.
+    fn guesser(&self) -> Option<Guesser> {
+        None
+    }
+
+    /// A more natural way to write the same solution as `point`, and the value of that.
+    fn restate(&mut self, _point: &[f64]) -> Option<(Vec<f64>, f64)> {
+        None
+    }
+}
+
+pub struct Sketch {
+    pub objective: Box<dyn Objective>,
+    /// It has the same variables, of which it may solve others.
+    pub problem: Problem,
+    /// Whether its deepest basins are surely the objective's.
+    pub is_faithful: bool,
 }
 
 /// Any closure is an objective without derivatives or constraints.

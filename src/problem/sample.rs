@@ -5,7 +5,7 @@ use std::cmp::Ordering;
 use serde::{Deserialize, Serialize};
 
 use super::{Axis, Call, Outputs, Problem, Reply, Residuals};
-use crate::vector::add_scaled;
+use crate::vector::{add_scaled, extent};
 
 /// Feasible points come first, by value; then infeasible ones, by violation; then undefined ones.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Deserialize, Serialize)]
@@ -58,11 +58,15 @@ pub struct Sample {
     /// The value's gradient and then each constraint's, all finite; or empty.
     #[serde(skip)]
     pub gradients: Vec<f64>,
-    /// A fit's Gauss-Newton matrix, row by row; or empty.
+    /// The factor of a fit's Gauss-Newton matrix, row by row; or empty.
     #[serde(skip)]
     pub curvature: Vec<f64>,
     #[serde(skip)]
     pub residuals: Option<Box<Residuals>>,
+    /// As in [`Outputs`].
+    #[serde(skip)]
+    pub misfits: Vec<f64>,
+    pub curve: Vec<f64>,
     /// A bound on the value's rounding error, if that was asked for and can be known.
     pub rounding: Option<f64>,
 }
@@ -79,10 +83,17 @@ impl Sample {
             gradients: Vec::new(),
             curvature: Vec::new(),
             residuals: None,
+            misfits: Vec::new(),
+            curve: Vec::new(),
             rounding: None,
         };
         let Reply::Scored(mut outputs) = reply else { return sample };
         if outputs.value.is_finite() && outputs.constraints.iter().all(|c| c.is_finite()) {
+            if let Some(point) = outputs.point.take() {
+                sample.point = point;
+            }
+            (sample.misfits, sample.curve) =
+                (std::mem::take(&mut outputs.misfits), std::mem::take(&mut outputs.curve));
             sample.constraints = std::mem::take(&mut outputs.constraints);
             sample.tolerances = std::mem::take(&mut outputs.constraint_rounding);
             for (rounding, kind) in sample.tolerances.iter_mut().zip(&problem.constraints) {
@@ -116,9 +127,7 @@ impl Sample {
             let sign = if output == 0 { problem.goal.orient(1.0) } else { 1.0 };
             convert(&mut self.gradients, row, sign);
         }
-        for &(at, stretch) in stretches.iter().filter(|_| !curvature.is_empty()) {
-            convert(&mut self.curvature, &curvature[at * width..][..width], stretch);
-        }
+        curvature.chunks(width).for_each(|row| convert(&mut self.curvature, row, 1.0));
         if let Some(Residuals { jacobian, .. }) = residuals.as_deref_mut() {
             std::mem::take(jacobian).chunks(width).for_each(|row| convert(jacobian, row, 1.0));
         }
@@ -155,6 +164,29 @@ impl Sample {
         Some(sum)
     }
 
+    /// Whether two fits draw one curve, as with their terms in another order.
+    pub fn draws_curve_of(&self, other: &Self) -> bool {
+        /// In shares of the curve's range. Two ends of one basin differ by the former, if their values
+        /// agree within this share. An exact fit's value is rounding alone, but its curve is sharp.
+        const ROUGHLY: f64 = 1e-4;
+        const OF_VALUE: f64 = 1e-6;
+        const EXACTLY: f64 = 1e-10;
+        let (low, high) = extent(self.curve.iter().copied());
+        let gap =
+            self.curve.iter().zip(&other.curve).fold(0.0, |gap, (a, b)| (a - b).abs().max(gap));
+        let is_level = (self.score.value - other.score.value).abs()
+            <= OF_VALUE * self.score.value.abs()
+                + self.rounding.unwrap_or(0.0)
+                + other.rounding.unwrap_or(0.0);
+        let allowed = EXACTLY * low.abs().max(high.abs())
+            + if is_level { ROUGHLY * (high - low) } else { 0.0 };
+        !self.curve.is_empty()
+            && !other.curve.is_empty()
+            && self.score.is_feasible()
+            && other.score.is_feasible()
+            && gap <= allowed
+    }
+
     /// A copy that is cheap to keep.
     pub fn without_derivatives(&self) -> Self {
         Self {
@@ -162,6 +194,8 @@ impl Sample {
             position: self.position.clone(),
             constraints: self.constraints.clone(),
             tolerances: self.tolerances.clone(),
+            misfits: self.misfits.clone(),
+            curve: self.curve.clone(),
             gradients: Vec::new(),
             curvature: Vec::new(),
             residuals: None,
@@ -182,9 +216,9 @@ impl Sample {
         for (output, row) in self.gradients.chunks_mut(units.len()).enumerate() {
             scale(row, if output == 0 { value_unit.recip() } else { 1.0 });
         }
-        for (row, unit) in self.curvature.chunks_mut(units.len()).zip(units) {
-            scale(row, unit / value_unit);
-        }
+        self.curvature
+            .chunks_mut(units.len())
+            .for_each(|row| scale(row, value_unit.sqrt().recip()));
         if let Some(residuals) = &mut self.residuals {
             residuals.jacobian.chunks_mut(units.len()).for_each(|row| scale(row, 1.0));
         }

@@ -9,6 +9,8 @@ use super::Domain;
 pub struct Variable {
     pub name: String,
     pub count: Option<usize>,
+    /// For a fit's parameter that has a value per group: the names of those, as many as `count`.
+    pub groups: Vec<String>,
     pub domain: Domain,
 }
 
@@ -50,13 +52,15 @@ pub struct Space {
     names: Vec<String>,
     owners: Vec<usize>,
     axes: Vec<Axis>,
+    /// The coordinates that the objective solves for itself. They are no axes.
+    solved: Vec<usize>,
     lowest: Vec<f64>,
 }
 
 impl Space {
     pub fn new(variables: Vec<Variable>) -> Self {
         let (mut names, mut owners, mut axes, mut lowest) = (vec![], vec![], vec![], vec![]);
-        for (variable, Variable { name, count, domain }) in variables.iter().enumerate() {
+        for (variable, Variable { name, count, groups, domain }) in variables.iter().enumerate() {
             for index in 1..=count.unwrap_or(1) {
                 let ((low, high), levels) = (domain.span(), domain.levels());
                 if levels != Some(1) {
@@ -70,12 +74,35 @@ impl Space {
                         levels,
                     });
                 }
-                names.push(if count.is_some() { format!("{name}[{index}]") } else { name.clone() });
+                names.push(match (groups.get(index - 1), count) {
+                    (Some(group), _) => format!("{name}[{group}]"),
+                    (None, Some(_)) => format!("{name}[{index}]"),
+                    (None, None) => name.clone(),
+                });
                 owners.push(variable);
                 lowest.push(domain.ends().0);
             }
         }
-        Self { variables, names, owners, axes, lowest }
+        Self { variables, names, owners, axes, solved: Vec::new(), lowest }
+    }
+
+    /// The same variables, of which the objective solves just these coordinates, given ascending.
+    pub fn solving(&self, solved: Vec<usize>) -> Self {
+        let mut space = Self::new(self.variables.clone());
+        space.axes.retain(|axis| solved.binary_search(&axis.coordinate).is_err());
+        Self { solved, ..space }
+    }
+
+    pub fn solved(&self) -> &[usize] {
+        &self.solved
+    }
+
+    /// Whether each coordinate of `point` has one of its values.
+    pub fn holds(&self, point: &[f64]) -> bool {
+        point
+            .iter()
+            .enumerate()
+            .all(|(coordinate, &x)| self.domain(coordinate).admit(&x.into()).is_ok())
     }
 
     pub fn variables(&self) -> &[Variable] {
@@ -159,10 +186,11 @@ impl Space {
         point.iter().enumerate().map(|(coordinate, &x)| self.domain(coordinate).written(x))
     }
 
-    /// A value per coordinate as a JSON object, with a list for each vector.
+    /// A value per coordinate as a JSON object, with a list for each vector and an object for groups.
     pub fn group(&self, mut values: impl Iterator<Item = Value>) -> Map<String, Value> {
         let mut entry = |variable: &Variable| match variable.count {
-            Some(count) => values.by_ref().take(count).collect(),
+            Some(count) if variable.groups.is_empty() => values.by_ref().take(count).collect(),
+            Some(_) => variable.groups.iter().cloned().zip(values.by_ref()).collect(),
             None => values.next().unwrap_or_default(),
         };
         self.variables.iter().map(|variable| (variable.name.clone(), entry(variable))).collect()
@@ -172,7 +200,17 @@ impl Space {
     /// given for a vector fills it.
     pub fn read(&self, described: &Map<String, Value>) -> Result<Vec<f64>, String> {
         let mut point = self.centre();
+        self.read_into(&mut point, described).map(|()| point)
+    }
+
+    fn read_into(&self, point: &mut [f64], described: &Map<String, Value>) -> Result<(), String> {
         for (name, written) in described {
+            if let Some(groups) = written.as_object() {
+                let each =
+                    groups.iter().map(|(group, value)| (format!("{name}[{group}]"), value.clone()));
+                self.read_into(point, &each.collect())?;
+                continue;
+            }
             let coordinates = self.known(name)?;
             let list = written.as_array();
             if let Some(list) = list.filter(|list| list.len() != coordinates.len()) {
@@ -184,7 +222,7 @@ impl Space {
                     admitted.map_err(|cause| format!("{}: {cause}", self.names[coordinate]))?;
             }
         }
-        Ok(point)
+        Ok(())
     }
 
     /// Like [`Self::coordinates`], with a message if there are none.

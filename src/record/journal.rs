@@ -6,12 +6,13 @@ use std::path::{Path, PathBuf};
 use super::folder::reopen;
 use super::tables::{read_point, variable_cells, variable_columns};
 use crate::problem::program::Failure;
-use crate::problem::{Outputs, Problem, Reply};
+use crate::problem::{Derivatives, Outputs, Problem, Reply, Traits};
 use crate::{AtPath, Error, Result, text};
 
 pub const FILE: &str = "evaluations.csv";
 /// Columns before the variables.
 const LEADING: usize = 4;
+const MISFIT: &str = "residual:";
 
 pub struct Entry {
     pub number: u64,
@@ -34,7 +35,7 @@ impl<'a> Journal<'a> {
     pub fn open(
         folder: &Path,
         problem: &'a Problem,
-        gradients: bool,
+        traits: Traits,
         last: Option<u64>,
     ) -> Result<Self> {
         let path = folder.join(FILE);
@@ -45,12 +46,17 @@ impl<'a> Journal<'a> {
         })?;
         let constraints =
             (1..=problem.constraints.len()).map(|index| format!("constraint:{index}"));
-        let outputs =
-            ["value".to_owned()].into_iter().chain(constraints.clone()).filter(|_| gradients);
+        let outputs = ["value".to_owned()]
+            .into_iter()
+            .chain(constraints.clone())
+            .filter(|_| traits.derivatives == Derivatives::Unasked);
         let slopes = outputs.flat_map(|of| {
             problem.space.names().iter().map(move |by| format!("gradient:{of}:{by}"))
         });
-        let extras: Vec<String> = constraints.chain(slopes).collect();
+        let extras: Vec<String> = constraints
+            .chain(slopes)
+            .chain((1..=traits.misfits).map(|index| format!("{MISFIT}{index}")))
+            .collect();
         let empty = file.metadata().at(&path)?.len() == 0;
         let writer = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(file);
         let mut journal = Self { path, problem, extras: extras.len(), writer };
@@ -125,21 +131,29 @@ pub fn parse(bytes: &[u8], problem: &Problem) -> Result<Vec<Entry>, usize> {
     let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
     let (mut reader, mut row, mut entries) =
         (csv::Reader::from_reader(&bytes[..whole]), csv::StringRecord::new(), Vec::new());
+    let misfits = reader
+        .headers()
+        .map_err(|_| 1usize)?
+        .iter()
+        .filter(|name| name.starts_with(MISFIT))
+        .count();
     while reader.read_record(&mut row).map_err(|_| entries.len() + 2)? {
-        entries.push(entry(&row, problem).ok_or(entries.len() + 2)?);
+        entries.push(entry(&row, problem, misfits).ok_or(entries.len() + 2)?);
     }
     Ok(entries)
 }
 
-fn entry(row: &csv::StringRecord, problem: &Problem) -> Option<Entry> {
+fn entry(row: &csv::StringRecord, problem: &Problem, misfits: usize) -> Option<Entry> {
     let point = read_point(&problem.space, row.iter().skip(LEADING))?;
     let (extras, outputs) = (LEADING + point.len()..row.len() - 1, 1 + problem.constraints.len());
     let finite = |column: usize| text::finite(&row[column]);
     let is_whole = |count: usize| [outputs, outputs * (1 + point.len())].contains(&count);
     let reply = match &row[2] {
-        "ok" if is_whole(1 + extras.len()) => {
+        "ok" if is_whole((1 + extras.len()).checked_sub(misfits)?) => {
             let numbers = [LEADING - 1].into_iter().chain(extras.clone()).map(finite);
-            Reply::Scored(Outputs::from_numbers(numbers.collect::<Option<_>>()?, outputs - 1))
+            let mut numbers: Vec<f64> = numbers.collect::<Option<_>>()?;
+            let misfits = numbers.split_off(numbers.len() - misfits);
+            Reply::Scored(Outputs { misfits, ..Outputs::from_numbers(numbers, outputs - 1) })
         }
         "failed" | "timeout" => Reply::Failed,
         _ => return None,

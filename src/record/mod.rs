@@ -2,6 +2,7 @@
 
 mod caveats;
 pub mod convergence;
+mod fit;
 mod folder;
 pub mod journal;
 mod learned;
@@ -9,10 +10,12 @@ mod replay;
 mod result;
 mod run;
 pub mod tables;
+mod wording;
 
+pub use fit::FitSummary;
 pub use folder::{Folder, write_atomically};
 pub use learned::LearnedRecord;
-pub use result::{FitSummary, OptimumRecord, RunResult};
+pub use result::{OptimumRecord, Quantity, RunResult};
 pub use run::{Ended, Watcher, execute};
 
 /// The version of the folder's layout, as `result.json` states it.

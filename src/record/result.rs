@@ -5,8 +5,8 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::FORMAT;
-use crate::config::{Job, Scorer};
+use super::{FORMAT, FitSummary};
+use crate::config::Job;
 use crate::problem::Goal;
 use crate::search::{Found, Outcome, Stop};
 use crate::{AtPath, Result, refuse};
@@ -53,21 +53,58 @@ pub struct OptimumRecord {
     /// For the best optima of a fit, by parameter: null where there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standard_errors: Option<Map<String, Value>>,
+    /// Likewise `[low, high]`, with null for an open end.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub intervals: Option<Map<String, Value>>,
+    /// By name, the `value` and the `standard_error` of each derived quantity.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub derived: Option<Map<String, Value>>,
+}
+
+/// A coordinate of an optimum, or a derived quantity.
+pub struct Quantity<'a> {
+    pub name: String,
+    pub value: &'a Value,
+    pub error: Option<f64>,
+    pub interval: Option<[Option<f64>; 2]>,
+}
+
+/// One quantity, or one for each element or group. The three values have the same form.
+fn quantities<'a>(name: &str, [value, errors, intervals]: [&'a Value; 3]) -> Vec<Quantity<'a>> {
+    let one = |name: String, value, error: &Value, interval: &Value| Quantity {
+        name,
+        value,
+        error: error.as_f64(),
+        interval: interval.is_array().then(|| [0, 1].map(|end| interval[end].as_f64())),
+    };
+    match value {
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .map(|(i, value)| one(format!("{name}[{}]", i + 1), value, &errors[i], &intervals[i]))
+            .collect(),
+        Value::Object(groups) => groups
+            .iter()
+            .map(|(group, value)| {
+                one(format!("{name}[{group}]"), value, &errors[group], &intervals[group])
+            })
+            .collect(),
+        _ => vec![one(name.into(), value, errors, intervals)],
+    }
 }
 
 impl OptimumRecord {
-    /// Each coordinate's name, value and standard error.
-    pub fn coordinates(&self) -> impl Iterator<Item = (String, &Value, Option<f64>)> {
+    pub fn coordinates(&self) -> impl Iterator<Item = Quantity<'_>> {
         self.point.iter().flat_map(|(name, value)| {
-            let errors = self.standard_errors.as_ref().and_then(|errors| errors.get(name));
-            let errors = errors.unwrap_or(&Value::Null);
-            let element = |(i, value)| {
-                (format!("{name}[{}]", i + 1), value, errors.get(i).and_then(Value::as_f64))
-            };
-            match value.as_array() {
-                Some(list) => list.iter().enumerate().map(element).collect(),
-                None => vec![(name.clone(), value, errors.as_f64())],
-            }
+            let [errors, intervals] = [&self.standard_errors, &self.intervals]
+                .map(|map| map.as_ref().and_then(|map| map.get(name)).unwrap_or(&Value::Null));
+            quantities(name, [value, errors, intervals])
+        })
+    }
+
+    pub fn derived(&self) -> impl Iterator<Item = Quantity<'_>> {
+        self.derived.iter().flatten().flat_map(|(name, parts)| {
+            quantities(name, [&parts["value"], &parts["standard_error"], &Value::Null])
         })
     }
 
@@ -83,18 +120,6 @@ impl OptimumRecord {
     }
 }
 
-/// About the first optimum of a fit.
-#[derive(Deserialize, Serialize)]
-pub struct FitSummary {
-    pub rows: usize,
-    pub rows_left_out: usize,
-    pub degrees_of_freedom: usize,
-    pub sum_of_squares: f64,
-    pub residual_standard_deviation: Option<f64>,
-    pub at_bound: Vec<String>,
-    pub undetermined: Vec<String>,
-}
-
 impl RunResult {
     pub fn new(
         job: &Job,
@@ -102,33 +127,10 @@ impl RunResult {
         message: Option<String>,
         warnings: Vec<String>,
     ) -> Self {
-        /// Each takes a pass over the data.
-        const MOST_STANDARD_ERRORS: usize = 100;
-        let (space, mut summary) = (&job.problem.space, None);
-        let record = |(rank, found): (usize, &Found)| {
+        let space = &job.problem.space;
+        let record = |found: &Found| {
             let Found { value, best, feasible, converged, continuum, reached, found_at, .. } =
                 *found;
-            let mut standard_errors = None;
-            if let Scorer::Fit(fit, source) = &job.scorer
-                && (best || rank == 0)
-                && rank < MOST_STANDARD_ERRORS
-            {
-                let statistics = fit.statistics(space, &found.point);
-                let named = |coordinates: &[usize]| {
-                    coordinates.iter().map(|&c| space.names()[c].clone()).collect()
-                };
-                summary.get_or_insert_with(|| FitSummary {
-                    rows: fit.rows(),
-                    rows_left_out: source.rows_left_out,
-                    degrees_of_freedom: statistics.degrees_of_freedom,
-                    sum_of_squares: value,
-                    residual_standard_deviation: statistics.residual_deviation,
-                    at_bound: named(&statistics.at_bound),
-                    undetermined: named(&statistics.undetermined),
-                });
-                standard_errors =
-                    Some(space.group(statistics.standard_errors.into_iter().map(Value::from)));
-            }
             let point = space.group(space.values(&found.point));
             OptimumRecord {
                 value,
@@ -139,7 +141,9 @@ impl RunResult {
                 continuum,
                 reached: Some(reached),
                 found_at,
-                standard_errors,
+                standard_errors: None,
+                intervals: None,
+                derived: None,
             }
         };
         Self {
@@ -154,8 +158,8 @@ impl RunResult {
             success_at: outcome.success_at,
             message,
             warnings,
-            optima: outcome.optima.iter().enumerate().map(record).collect(),
-            fit: summary,
+            optima: outcome.optima.iter().map(record).collect(),
+            fit: None,
         }
     }
 
@@ -181,6 +185,7 @@ impl RunResult {
         let best = self.optima.iter().filter(|optimum| optimum.best && self.stop == Stop::Settled);
         let reached = best.map(|optimum| optimum.reached).collect::<Option<Vec<u32>>>()?;
         Some(match (reached.len(), *reached.iter().min()?) {
+            (1, 1) => return None,
             (1, only) => format!("the best optimum was reached {only} times"),
             (_, 1) => format!("the best value was reached {} times", reached.iter().sum::<u32>()),
             (_, least) => format!("each best optimum was reached at least {least} times"),

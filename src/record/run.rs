@@ -8,13 +8,14 @@ use super::folder::Notes;
 use super::journal::{self, Journal};
 use super::replay::Replay;
 use super::{
-    Folder, LearnedRecord, RunResult, caveats, convergence, learned, result, tables,
+    Folder, LearnedRecord, RunResult, caveats, convergence, fit, learned, result, tables,
     write_atomically,
 };
-use crate::config::{Job, Scorer};
+use crate::config::{Job, STREAMED_TABLE, Scorer};
 use crate::problem::program::{Failure, Program, Workers};
 use crate::problem::{Objective, Outputs, Reply, Sample};
 use crate::search::{self, Observer, Outcome, Progress, Settings, Start};
+use crate::table::Source;
 use crate::{AtPath, Error, Result};
 
 const CHECKPOINT: &str = "checkpoint.bin";
@@ -153,6 +154,13 @@ pub fn execute(
             set_failures_aside(job, folder)?;
         }
     }
+    if let Scorer::Fit(_, source) = &job.scorer {
+        source.notes.iter().for_each(|note| watcher.warn(note));
+        if Source::is_stream(&source.data) {
+            let table = Source::streamed(&source.data)?;
+            write_atomically(&folder.file(STREAMED_TABLE), |file| file.write_all(table))?;
+        }
+    }
     folder.write_config(config)?;
     if notes.data != fingerprint {
         notes.data = fingerprint;
@@ -171,7 +179,7 @@ pub fn execute(
     let message =
         error.as_ref().map(Error::to_string).or_else(|| caveats::shortfall(job, &outcome, failure));
     let warned = watcher.said.borrow().len();
-    let result = RunResult::new(
+    let mut result = RunResult::new(
         job,
         &outcome,
         message,
@@ -179,6 +187,13 @@ pub fn execute(
     );
     let last_generation = outcome.last_generation.as_deref();
     let written = [
+        fit::add_statistics(&mut result, job, &outcome, threads),
+        match (&job.scorer, outcome.optima.first()) {
+            (Scorer::Fit(data, _), Some(first)) => {
+                fit::write_fitted(folder.path(), data, &first.point)
+            }
+            _ => Ok(()),
+        },
         tables::write_optima(folder.path(), &job.problem.space, &outcome.optima),
         // A resumed run that had no generation left to run keeps the last one that it had.
         match last_generation.is_some() || !folder.file(tables::EXPRESSIONS).exists() {
@@ -205,8 +220,14 @@ fn search(
         |start: &Start| settings.stop.evaluations.is_none_or(|b| start.counts().evaluations <= b);
     let start = start.filter(affordable).unwrap_or_else(|| Start::new(settings));
     let keeps_journal = job.journal && !objective.traits().journaled;
-    let open_journal =
-        || Journal::open(folder.path(), &job.problem, false, Some(start.counts().evaluations));
+    let open_journal = || {
+        Journal::open(
+            folder.path(),
+            &job.problem,
+            objective.traits(),
+            Some(start.counts().evaluations),
+        )
+    };
     let mut recorder = Recorder {
         job,
         folder,
@@ -249,7 +270,7 @@ fn run_program(
 ) -> Result<(Outcome, Option<String>)> {
     let warn = |message: &str| watcher.warn(message);
     loop {
-        let journal = Journal::open(folder.path(), &job.problem, program.gradient, None)?;
+        let journal = Journal::open(folder.path(), &job.problem, program.traits(), None)?;
         let entries = journal::read(folder.path(), &job.problem)?;
         let (mut settings, recorded) = (settings.clone(), entries.len());
         settings.already_made = settings.already_made.min(recorded as u64);

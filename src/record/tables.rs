@@ -29,7 +29,8 @@ const RESERVED: [&str; 14] = [
     "status",
     "message",
 ];
-const RESERVED_PREFIXES: [&str; 5] = ["attention:", "constraint:", "gradient:", "variable:", "'"];
+const RESERVED_PREFIXES: [&str; 6] =
+    ["attention:", "residual:", "constraint:", "gradient:", "variable:", "'"];
 
 /// Each coordinate's column. A name that another column has becomes `variable:NAME`.
 pub fn variable_columns(space: &Space) -> impl Iterator<Item = String> {

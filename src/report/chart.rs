@@ -46,6 +46,7 @@ pub enum Symbol {
     Ring,
     ThinRing,
     Line,
+    ThinLine,
     Swatch,
 }
 
@@ -54,6 +55,8 @@ pub enum Mark {
     Series(Symbol, Vec<Point>, RGBColor),
     /// The area between a lower and an upper line.
     Band(Vec<Point>, Vec<Point>, RGBColor),
+    /// Thin lines, each from one point to another.
+    Bars(Vec<[Point; 2]>, RGBColor),
     /// Text, centred on a point.
     Label(Point, String, RGBColor),
     /// Rows of cells that fill the plot from the bottom.
@@ -133,7 +136,8 @@ impl Chart {
         let shown = |(x, y): &&Point| self.x.holds(*x) && self.y.holds(*y);
         for mark in &self.marks {
             match mark {
-                Mark::Series(Symbol::Line, points, colour) => {
+                Mark::Series(symbol @ (Symbol::Line | Symbol::ThinLine), points, colour) => {
+                    let width = if *symbol == Symbol::Line { 2 } else { 1 };
                     // A line breaks where it is undefined, and a lone point must still show.
                     for run in points.split(|point| !shown(&point)) {
                         let mut path: Vec<_> = run.iter().map(pixel).collect();
@@ -141,7 +145,7 @@ impl Chart {
                         match path[..] {
                             [] => {}
                             [only] => draw_symbol(root, Symbol::Dot, only, *colour)?,
-                            _ => root.draw(&PathElement::new(path, colour.stroke_width(2)))?,
+                            _ => root.draw(&PathElement::new(path, colour.stroke_width(width)))?,
                         }
                     }
                 }
@@ -154,9 +158,18 @@ impl Chart {
                         .try_for_each(|place| draw_symbol(root, *symbol, place, *colour))?;
                 }
                 Mark::Band(lower, upper, colour) => {
-                    let outline: Vec<_> =
-                        lower.iter().chain(upper.iter().rev()).filter(shown).map(pixel).collect();
+                    let outline: Vec<_> = lower
+                        .iter()
+                        .chain(upper.iter().rev())
+                        .filter(|(x, y)| self.x.holds(*x) && y.is_finite())
+                        .map(pixel)
+                        .collect();
                     root.draw(&Polygon::new(outline, colour.mix(0.2)))?;
+                }
+                Mark::Bars(bars, colour) => {
+                    for ends in bars.iter().filter(|ends| self.x.holds(ends[0].0)) {
+                        root.draw(&PathElement::new(ends.each_ref().map(pixel), colour))?;
+                    }
                 }
                 Mark::Label(point, text, colour) => {
                     let style =
@@ -188,6 +201,7 @@ fn draw_symbol(area: &Area, symbol: Symbol, (x, y): (i32, i32), colour: RGBColor
         Symbol::Line => {
             area.draw(&PathElement::new([(x - 8, y), (x + 8, y)], colour.stroke_width(3)))
         }
+        Symbol::ThinLine => area.draw(&PathElement::new([(x - 8, y), (x + 8, y)], colour)),
         Symbol::ThinRing => area.draw(&Circle::new((x, y), 6, colour)),
         Symbol::Swatch => {
             area.draw(&Rectangle::new([(x - 8, y - 8), (x + 8, y + 8)], colour.filled()))

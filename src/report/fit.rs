@@ -1,68 +1,49 @@
-//! A fit's data, curve and residuals.
+//! What a fit's report leads with: the model, its curve over the data, and the parameters.
 
-use super::chart::{Chart, GREY, Point, Symbol, colour};
-use super::scale::Scale;
-use crate::config::FitSource;
-use crate::formula::Scratch;
-use crate::problem::fit::Fit;
+use super::curves::Drawing;
+use super::page::Page;
+use crate::Result;
+use crate::config::{Job, Scorer};
+use crate::record::RunResult;
+use crate::search;
+use crate::text::{near, readable};
 
-const MOST_ROWS: usize = 2_000;
-
-pub fn charts(fit: &Fit, source: &FitSource, best: &[f64]) -> [Chart; 2] {
-    const CURVE_STEPS: usize = 400;
-    let (shown, mut scratch) = (fit.sample(MOST_ROWS), Scratch::default());
-    let cells = |row: usize| -> Vec<f64> {
-        (0..source.columns.len()).map(|c| shown.column(c)[row]).collect()
+/// Adds nothing for a run that is no fit. Without its `job`, there are no charts.
+pub fn section(page: &mut Page, job: Option<&Job>, result: &RunResult) -> Result<()> {
+    let Some((summary, first)) = result.fit.as_ref().zip(result.optima.first()) else {
+        return Ok(());
     };
-    let mut fitted_with = |column: usize, value: f64| {
-        let mut cells = cells(0);
-        cells[column] = value;
-        shown.row(best, &cells, &mut scratch).fitted
-    };
-    // The fitted side depends on just those columns that can make it undefined.
-    let predictors: Vec<usize> =
-        (0..source.columns.len()).filter(|&c| fitted_with(c, f64::NAN).is_nan()).collect();
-    let rows: Vec<_> = (0..shown.rows())
-        .map(|row| shown.row(best, &cells(row), &mut Scratch::default()))
-        .collect();
-    let (title, places) = match predictors[..] {
-        [only] => (source.columns[only].clone(), shown.column(only).to_vec()),
-        _ => (format!("fitted {}", source.observed), rows.iter().map(|row| row.fitted).collect()),
-    };
-    let (min, max) =
-        places.iter().fold((f64::MAX, f64::MIN), |(min, max), &x| (min.min(x), max.max(x)));
-    let steps = (0..=CURVE_STEPS).map(|step| min + (max - min) * step as f64 / CURVE_STEPS as f64);
-    let curve: Vec<Point> = steps
-        .map(|x| (x, if let [only] = predictors[..] { fitted_with(only, x) } else { x }))
-        .collect();
-
-    let plot = |name: &str, heading: &str, y_title: &str, values: Vec<f64>, line: Vec<Point>| {
-        let y =
-            Scale::linear(y_title, values.iter().copied().chain(line.first().map(|start| start.1)));
-        let mut chart = Chart::new(name, heading, Scale::linear(&title, [min, max]), y);
-        chart.series("data", Symbol::Dot, places.iter().copied().zip(values).collect(), GREY);
-        chart.series("fit", Symbol::Line, line, colour(3));
-        if shown.rows() < fit.rows() {
-            chart.caption =
-                format!("{} of the {} rows, drawn at random.", shown.rows(), fit.rows());
+    page.heading("The fit");
+    let mut residuals = Vec::new();
+    if let Some(Job { scorer: Scorer::Fit(fit, _), problem, .. }) = job
+        && let Ok(point) = problem.space.read(&first.point)
+    {
+        let uncertainty = search::errors_of_fit(fit, problem, &point, 0.0, 1)?.0.uncertainty;
+        for (index, series) in fit.series.iter().enumerate() {
+            page.formula(&series.model);
+            let suffix = if index == 0 { String::new() } else { format!("-{}", index + 1) };
+            let mut charts =
+                Drawing::new(fit, series, &point, &uncertainty).charts(&suffix).into_iter();
+            charts.next().map_or(Ok(()), |chart| page.chart(&chart))?;
+            residuals.extend(charts);
         }
-        chart
-    };
-    let residuals = rows.iter().map(|row| row.observed - row.fitted).collect();
-    [
-        plot(
-            "fit",
-            "The data and the fit",
-            &source.observed,
-            rows.iter().map(|row| row.observed).collect(),
-            curve,
-        ),
-        plot(
-            "residuals",
-            "Residuals",
-            "observed − fitted",
-            residuals,
-            vec![(min, 0.0), (max, 0.0)],
-        ),
-    ]
+    }
+    let mut rows = vec![
+        ["parameter", "value ± standard error", "95% interval", ""].map(String::from).to_vec(),
+    ];
+    for own in first.coordinates().chain(first.derived()) {
+        let value = match own.value.as_f64().zip(own.error.filter(|&error| error > 0.0)) {
+            Some((value, error)) => format!("{} ± {}", near(value, error), near(error, error)),
+            None => readable(own.value, 8),
+        };
+        rows.push(vec![
+            own.name.clone(),
+            value,
+            own.interval_in_words(),
+            summary.note_on(&own.name),
+        ]);
+    }
+    page.table(&rows);
+    page.table(&[vec![Vec::new()], summary.figures(first, 6)].concat());
+    residuals.iter().try_for_each(|chart| page.chart(chart))
 }

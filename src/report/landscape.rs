@@ -12,7 +12,7 @@ use crate::config::{Job, Scorer};
 use crate::problem::fit::FitObjective;
 use crate::problem::{Axis, Call, Detail, Domain, Objective, Reply, Sample, Score, Space};
 use crate::record::journal;
-use crate::vector::quantile;
+use crate::vector::{extent, quantile};
 use crate::{Result, text};
 
 /// Cells along each side of a map.
@@ -47,7 +47,7 @@ pub fn charts(
 ) -> Result<Vec<Chart>> {
     let objective = match &job.scorer {
         Scorer::Fit(fit, _) => {
-            let sample = Box::new(FitObjective::new(fit.sample(FIT_ROWS).into(), 1));
+            let sample = Box::new(FitObjective::new(fit.sample(FIT_ROWS).into(), &job.problem, 1));
             Some((sample as Box<dyn Objective>, (fit.rows() as f64 / FIT_ROWS as f64).max(1.0)))
         }
         _ => job.in_process(1).map(|objective| (objective, 1.0)),
@@ -153,8 +153,7 @@ impl Surface<'_> {
         let domain = self.space.axis_domain(axis);
         let best = self.optima.iter().filter(|peak| peak.best);
         let places = best.map(|peak| domain.position(peak.point[axis.coordinate]));
-        let (low, high) =
-            places.fold((f64::MAX, f64::MIN), |(low, high), z| (low.min(z), high.max(z)));
+        let (low, high) = extent(places);
         // One optimum, or several in a row, say nothing about the scale.
         let spread = Some(high - low).filter(|&spread| spread > 1e-6 * high.abs());
         let margin = match (domain.open_sides(), spread) {

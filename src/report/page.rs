@@ -9,7 +9,8 @@ use crate::{AtPath, Result};
 const STYLE: &str = "body{font:15px/1.5 sans-serif;color:#222;max-width:1000px;margin:2em auto;padding:0 1em}\
     figure{display:inline-block;margin:1em 0;vertical-align:top;max-width:100%}svg{max-width:100%;height:auto}\
     figcaption{color:#555;width:0;min-width:100%}div{overflow-x:auto}table{border-collapse:collapse}\
-    th,td{padding:2px 10px;text-align:right;border-bottom:1px solid #ddd;white-space:nowrap}";
+    th,td{padding:2px 10px;text-align:right;border-bottom:1px solid #ddd;white-space:nowrap}\
+table{margin:1em 0}code{font-size:17px;overflow-wrap:anywhere}.warning{background:#fff4d6;padding:.4em .8em}";
 
 fn escaped(text: &str) -> String {
     text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
@@ -33,6 +34,14 @@ impl Page {
 
     pub fn paragraph(&mut self, text: &str) {
         self.body += &format!("<p>{}</p>\n", escaped(text));
+    }
+
+    pub fn warning(&mut self, text: &str) {
+        self.body += &format!("<p class=\"warning\">{}</p>\n", escaped(text));
+    }
+
+    pub fn formula(&mut self, text: &str) {
+        self.body += &format!("<p><code>{}</code></p>\n", escaped(text));
     }
 
     /// The first row is the header.

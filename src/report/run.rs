@@ -7,7 +7,7 @@ use super::page::Page;
 use super::scale::Scale;
 use super::{fit, heads, landscape, learned};
 use crate::Result;
-use crate::config::Scorer;
+
 use crate::record::{Folder, LearnedRecord, RunResult, convergence};
 use crate::search::Method;
 use crate::text::{counted, readable, rounded};
@@ -18,18 +18,17 @@ const MOST_COLUMNS: usize = 20;
 pub fn page(folder: &Path) -> Result<Page> {
     let document = Folder::document(folder)?;
     let mut page = Page::new(&format!("deepigen: {}", super::folder_name(folder)));
-    let result = RunResult::read(folder)?;
-    match &result {
-        Some(result) => optima(&mut page, result),
-        None => page.paragraph("This run has not ended yet."),
-    }
-    if folder.join(convergence::FILE).exists() {
-        page.heading("Convergence");
-        page.chart(&convergence_chart(&super::thinned_log(folder)?))?;
-    }
-    let Some(result) = result else { return Ok(page) };
-    let job = match document.build().and_then(|job| Folder::check_data(folder, &job).map(|()| job))
-    {
+    let Some(result) = RunResult::read(folder)? else {
+        page.paragraph("This run has not ended yet.");
+        return convergence(&mut page, folder).map(|()| page);
+    };
+    let job = document.build().and_then(|job| Folder::check_data(folder, &job).map(|()| job));
+    result.message.as_ref().inspect(|message| page.warning(message));
+    result.warnings.iter().for_each(|warning| page.warning(&format!("Warning: {warning}")));
+    fit::section(&mut page, job.as_ref().ok(), &result)?;
+    optima(&mut page, &result);
+    convergence(&mut page, folder)?;
+    let job = match job {
         Ok(job) => job,
         Err(error) => {
             page.paragraph(&format!("The other charts need the run's config and data: {error}"));
@@ -40,10 +39,6 @@ pub fn page(folder: &Path) -> Result<Page> {
     let points: Vec<(Vec<f64>, bool)> = (result.optima.iter().take(2_000))
         .filter_map(|optimum| Some((space.read(&optimum.point).ok()?, optimum.best)))
         .collect();
-    if let (Scorer::Fit(data, source), Some((best, _))) = (&job.scorer, points.first()) {
-        page.heading("The fit");
-        fit::charts(data, source, best).iter().try_for_each(|chart| page.chart(chart))?;
-    }
     let last = heads::LastGeneration::read(folder, space)?;
     let values = result.optima.iter().map(|optimum| optimum.value);
     let optima: Vec<_> = points
@@ -68,6 +63,7 @@ pub fn page(folder: &Path) -> Result<Page> {
 }
 
 fn optima(page: &mut Page, result: &RunResult) {
+    page.heading("Optima");
     let best = result.optima.iter().filter(|optimum| optimum.best && optimum.feasible).count();
     page.paragraph(&format!(
         "{}, {best} best. {} evaluations ({} failed or undefined) in {} s, with seed {}. Stop: {}{}.",
@@ -79,11 +75,9 @@ fn optima(page: &mut Page, result: &RunResult) {
         result.stop,
 result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
     ));
-    result.message.as_ref().inspect(|message| page.paragraph(message));
-    result.warnings.iter().for_each(|warning| page.paragraph(&format!("Warning: {warning}")));
     let Some(first) = result.optima.first() else { return };
-    page.heading("Optima");
-    let names = first.coordinates().take(MOST_COLUMNS).map(|(name, ..)| name);
+
+    let names = first.coordinates().take(MOST_COLUMNS).map(|own| own.name);
     let mut rows = vec![
         ["rank", "value"]
             .map(String::from)
@@ -93,17 +87,34 @@ result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
             .collect(),
     ];
     for (index, optimum) in result.optima.iter().take(MOST_ROWS).enumerate() {
-        let cells = optimum.coordinates().take(MOST_COLUMNS).map(|(_, value, error)| match error {
-            Some(error) => format!("{} ± {}", readable(value, 8), rounded(error, 3)),
-            None => readable(value, 8),
-        });
+        let cells = optimum.coordinates().take(MOST_COLUMNS).map(|own| readable(own.value, 8));
         let start = [(index + 1).to_string(), rounded(optimum.value, 10)];
-        rows.push(start.into_iter().chain(cells).chain([optimum.flags()]).collect());
+        rows.push(
+            start
+                .into_iter()
+                .chain(cells)
+                .chain([
+                    if result.fit.as_ref().is_some_and(|fit| fit.rivals.contains(&(index + 1))) {
+                        "rival".into()
+                    } else {
+                        optimum.flags()
+                    },
+                ])
+                .collect(),
+        );
     }
     page.table(&rows);
     if result.optima.len() > MOST_ROWS || first.coordinates().count() > MOST_COLUMNS {
         page.paragraph("optima.csv has the rest.");
     }
+}
+
+fn convergence(page: &mut Page, folder: &Path) -> Result<()> {
+    if folder.join(convergence::FILE).exists() {
+        page.heading("Convergence");
+        page.chart(&convergence_chart(&super::thinned_log(folder)?))?;
+    }
+    Ok(())
 }
 
 fn convergence_chart(rows: &[convergence::Row]) -> Chart {

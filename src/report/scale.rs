@@ -57,6 +57,28 @@ impl Scale {
         Self::between(title, (min - margin, max + margin), false)
     }
 
+    /// Logarithmic if the `values` are all positive, span decades, and would crowd at the foot of a linear axis.
+    pub fn for_data(title: &str, values: &[f64]) -> Self {
+        const LEAST_RATIO: f64 = 30.0;
+        /// The middle value lies below this share of the largest.
+        const CROWDED: f64 = 0.15;
+        let mut sorted = values.to_vec();
+        sorted.sort_by(f64::total_cmp);
+        match (sorted.first(), sorted.get(sorted.len() / 2), sorted.last()) {
+            (Some(&min), Some(&middle), Some(&max))
+                if min > 0.0 && max > LEAST_RATIO * min && middle < CROWDED * max =>
+            {
+                let margin = (max / min).powf(0.04);
+                Self::between(title, (min / margin, max * margin), true)
+            }
+            _ => Self::linear(title, sorted),
+        }
+    }
+
+    pub fn is_log(&self) -> bool {
+        self.log
+    }
+
     pub fn named(title: &str, names: Vec<String>) -> Self {
         Self {
             title: title.into(),
@@ -81,6 +103,14 @@ impl Scale {
             let longest = self.longest_name().max(3);
             let stride = self.names.len().div_ceil((64 / longest).clamp(2, 16));
             return (0..self.names.len()).step_by(stride).map(|place| place as f64).collect();
+        }
+        if self.log && (1.0..3.0).contains(&(self.span.1 - self.span.0)) {
+            let decades =
+                (self.span.0.floor() as i32..=self.span.1 as i32).map(|decade| 10f64.powi(decade));
+            return decades
+                .flat_map(|decade| [decade, 2.0 * decade, 5.0 * decade])
+                .filter(|&tick| self.range().contains(&tick))
+                .collect();
         }
         let in_decades = self.log && self.span.1 - self.span.0 >= 2.0;
         let (low, high) =

@@ -4,6 +4,7 @@
 //! `docs/architecture.md` follows one evaluation through them, and explains their words.
 
 mod epoch;
+mod errors;
 mod local;
 mod methods;
 mod optima;
@@ -13,7 +14,9 @@ mod settings;
 mod sketch;
 mod validation;
 
+pub use errors::errors_of_fit;
 pub use local::Escape;
+pub use local::profile::{End, Profile};
 pub use methods::{model_bytes, planned_evaluations};
 pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
@@ -67,11 +70,15 @@ pub fn run(
         |group: Vec<usize>| group.into_iter().filter_map(|at| problem.space.axis_of(at)).collect();
     run.groups = objective.groups().into_iter().map(axes).collect();
     run.groups.retain(|group| !group.is_empty());
+    run.guesser = objective.guesser();
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
-    let (optima, unbounded) = optima::list(methods.optima(&run), &run);
+    let (mut optima, unbounded) = optima::list(methods.optima(&run), &run);
+    if settings.method == Method::Full {
+        optima::restate(&mut optima, driver.objective, &problem.space);
+    }
     let learned = run.learned().clone();
-    let closing = driver.close(optima.len());
+    let closing = driver.close(optima.len(), optima.first().map(|first| first.value));
     Outcome {
         stop: ending.as_ref().copied().unwrap_or(Stop::Failed),
         has_settled: methods.has_settled(),
@@ -82,6 +89,7 @@ pub fn run(
         optima,
         unbounded,
         last_generation: run.last_generation(),
+        profiles: methods.profiles(&run),
         expressions: run.expressions(),
         learned,
     }

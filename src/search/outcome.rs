@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use super::Profile;
 use super::optima::{Found, Unbounded};
 use super::runtime::{Counts, Expressed, Learned};
 use super::settings::Stop;
@@ -22,6 +23,8 @@ pub struct Outcome {
     /// How many of the points asked for were expressed by heads.
     pub expressions: u64,
     pub learned: Learned,
+    /// The errors of the best optima of a program that is being fitted.
+    pub profiles: Vec<Profile>,
     /// What cut the run short.
     pub error: Option<Error>,
 }
@@ -39,6 +42,7 @@ impl Outcome {
             success_at: None,
             last_generation: None,
             expressions: 0,
+            profiles: Vec::new(),
             learned: Learned::default(),
             error: Some(error),
         }

@@ -3,10 +3,11 @@
 use super::methods::Sketched;
 use super::{Found, Method, Observer, Progress, Settings, Start, Stop, StopRules, Wanted};
 use crate::Result;
-use crate::problem::{Objective, Problem};
+use crate::problem::{Objective, Problem, Sketch};
 
 /// Lesser optima that are refined on all the data too, where a near miss may turn out the best.
-const RUNNERS_UP: usize = 2;
+/// A sketch that is not faithful needs more.
+const RUNNERS_UP: (usize, usize) = (2, 10);
 
 /// Passes on only the heartbeat: a sketch's values are not the problem's.
 struct HeartbeatOnly<'a>(&'a mut dyn Observer);
@@ -28,25 +29,32 @@ pub fn search_first(
 ) {
     let axes = problem.space.axes().len();
     let applies = snapshot.counts().evaluations == 0 && settings.method == Method::Full && axes > 0;
-    let Some(mut sketch) = applies.then(|| objective.sketch()).flatten() else { return };
+    let Some(Sketch { objective: mut sketch, problem, is_faithful }) =
+        applies.then(|| objective.sketch()).flatten()
+    else {
+        return;
+    };
+    let start_region = settings.start_region.clone().filter(|_| problem.space.axes().len() == axes);
     let stop = StopRules {
         evaluations: settings.budget(sketch.traits(), axes).map(|budget| budget / 2),
         seconds: settings.stop.seconds.map(|seconds| seconds / 2.0),
         target: None,
         settled: Some(true),
     };
-    let halved = Settings { stop, success: None, already_made: 0, ..settings.clone() };
+    let halved =
+        Settings { stop, success: None, already_made: 0, start_region, ..settings.clone() };
     let observer = &mut HeartbeatOnly(observer);
-    let outcome = super::run(problem, &mut *sketch, &halved, Start::new(&halved), observer);
+    let outcome = super::run(&problem, &mut *sketch, &halved, Start::new(&halved), observer);
     snapshot.charge(outcome.counts, outcome.seconds);
     let is_wanted = |optimum: &&Found| optimum.best || settings.optima == Wanted::All;
-    let leading = outcome.optima.iter().filter(is_wanted).count() + RUNNERS_UP;
+    let leading = outcome.optima.iter().filter(is_wanted).count()
+        + if is_faithful { RUNNERS_UP.0 } else { RUNNERS_UP.1 };
     let reached = outcome.optima.iter().take(leading).map(|optimum| optimum.reached).collect();
     let points = outcome.optima.into_iter().take(leading).map(|optimum| optimum.point);
     methods.begin_with(Sketched {
         points: points.chain(settings.start_points.iter().cloned()).collect(),
         reached,
         // A sample keeps the deepest basins of the data, but its lesser ones may be others.
-        settled: outcome.stop == Stop::Settled && settings.optima == Wanted::Best,
+        settled: is_faithful && outcome.stop == Stop::Settled && settings.optima == Wanted::Best,
     });
 }

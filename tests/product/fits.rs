@@ -1,12 +1,16 @@
 //! Curve fits, against regressions worked out by hand.
 
+use std::f64::consts::TAU;
+
+use rand::{RngExt, SeedableRng};
+use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use crate::support::*;
 
-const CLEAN: &str = "x,y\n1,2.5\n2,3.25\n3,5.5\n4,5.75\n5,8\n";
+pub const CLEAN: &str = "x,y\n1,2.5\n2,3.25\n3,5.5\n4,5.75\n5,8\n";
 
-fn line(lab: &Lab, data: impl AsRef<[u8]>, flags: &str) -> Done {
+pub fn line(lab: &Lab, data: impl AsRef<[u8]>, flags: &str) -> Done {
     lab.write("d.csv", data);
     lab.deepigen(&format!(
         "run --fit 'y ~ a + b*x' --data d.csv --var a=-50..50 --var b=-50..50 {flags}"
@@ -38,84 +42,110 @@ fn a_straight_line_has_its_textbook_estimates_and_errors() {
 }
 
 #[test]
-fn data_as_people_save_it_gives_the_clean_result() {
+fn swapped_exponentials_are_one_fit_in_ascending_order() {
     let lab = Lab::new();
-    let variants = [
-        CLEAN.replace(',', ";").replace('.', ","),
-        CLEAN.replace(',', "\t"),
-        CLEAN.replace(',', "\t").replace('.', ","),
-        CLEAN.replace(',', "    "),
-        CLEAN.replace(',', " ").replace("x y", "# x y"),
-        CLEAN.replace(',', " , ").replace('\n', "\r\n"),
-        CLEAN.replace('\n', "\r"),
-        format!("\u{feff}{CLEAN}"),
-        format!("Plot of y against x\nRun 7, 2024\n\n# x in s, y in V\n{CLEAN}# the end\n"),
-        CLEAN.replace("\n3", "\n\n,\n3"),
-        CLEAN.replace("x,y", "X (s),Y [mV]"),
-        CLEAN.replace(',', "  ").replace("x  y", "x (s) y (mV)"),
-        CLEAN
-            .lines()
-            .map(|row| format!("\"{}\",\"a, b\"\n", row.replace(',', "\",\"").replace('.', ",")))
-            .collect(),
-        CLEAN.replace("2.5", "0.25D+01"),
-    ];
-    let expected = line(&lab, CLEAN, "--json").json();
-    for variant in variants {
-        assert_eq!(
-            timeless(line(&lab, &variant, "--json").exits(0).json()),
-            timeless(expected.clone()),
-            "{variant}"
+    lab.shell("deepigen init decay").exits(0);
+    for seed in 1..=4 {
+        let result =
+            lab.deepigen(&format!("run --config decay.json --json --seed {seed}")).exits(0).json();
+        let [_, b, _, d] = coordinates(&result["optima"][0])[..] else { panic!() };
+        assert!(
+            best(&result).len() == 1 && (b - 0.2).abs() < 0.02 && (d - 1.5).abs() < 0.1,
+            "{result}"
         );
     }
-    let gaps = line(&lab, format!("{CLEAN}6,\nNA,3\n#N/A,4\n7\n"), "--json").exits(0).json();
-    assert_eq!((&gaps["optima"], &gaps["fit"]["rows_left_out"]), (&expected["optima"], &json!(4)));
 }
 
-#[test]
-fn nothing_is_misread_in_silence() {
-    let mistakes = [
-        (CLEAN.replace("\n3,5.5", "\n\n3,5.5V"), "line 5, column 2 (y): `5.5V` is not a number"),
-        (CLEAN.replace("5.5", "inf"), "line 4, column 2"),
-        (CLEAN.replace("1,2.5", "#DIV/0!,2.5"), "line 2, column 1"),
-        (CLEAN.replace('.', ","), "line 2 has 3 cells"),
-        ("x\ty\n1\t1,250\n2\t980\n".into(), "thousands separator"),
-        ("x;y\n1;1.250\n2;980,5\n".into(), "line 3, column 2 (y): `980,5` mixes"),
-        ("x;y\n1;1.250,5\n".into(), "is not a number"),
-        ("x y z\n1 2 3\n2 4\n".into(), "line 3 has 2 cells"),
-        ("x,y,note\n1,2,\"5 in\n2,3,b\n3,4,c\n".into(), "line 2: a quote opens"),
-        ("x,y,y\n1,2,3\n".into(), "several columns could be `y`"),
-        (
-            CLEAN.replace("x,y", "time,y"),
-            "`x` is neither a variable nor a column (the columns are: time, y)",
-        ),
-        (CLEAN.replace("x,y\n", ""), "no header line"),
-        ("x,y\n".into(), "no complete rows"),
-        ("x;y\n1;500\n2;1.000\n".into(), "thousands separator"),
-        ("x\ty\n1\t\u{2212}1,000\n".into(), "thousands separator"),
-        ("id,x,y\nA,1,2\n#2,2,40\n".into(), "line 3: `#2` may start a comment"),
-        ("x,y,z\n1,2,100\n2,100\n".into(), "line 3 has 2 cells"),
-    ];
-    for (data, words) in mistakes {
-        line(&Lab::new(), data, "").exits(2).complains("d.csv").complains(words);
-    }
-    line(&Lab::new(), "x\ty\n1\t1,250\n2\t2,250\n", "--set objective.fit.decimal=, --json")
-        .exits(0);
-    line(&Lab::new(), CLEAN.replace("x,y", "Δ t,y"), "--set 'objective.fit.columns.x=Δ t'")
-        .exits(0)
-        .prints("1.35");
+/// A table of `x` and of `y`, which is off by up to `noise`.
+pub fn table(places: impl Iterator<Item = f64>, noise: f64, curve: impl Fn(f64) -> f64) -> String {
+    let mut rng = ChaCha8Rng::seed_from_u64(1);
+    let rows = places.map(|x| format!("{x},{}\n", curve(x) + noise * rng.random_range(-1.0..1.0)));
+    format!("x,y\n{}", rows.collect::<String>())
 }
 
-#[test]
-fn swapped_exponentials_are_both_listed() {
+#[track_caller]
+fn unbounded(data: &str, model: &str, names: &str, flags: &str) -> Value {
     let lab = Lab::new();
+    lab.write("d.csv", data);
     let result = lab
-        .shell("deepigen init decay >&2; deepigen run --config decay.json --json")
+        .deepigen(&format!("run --fit '{model}' --data d.csv --var {names} --json {flags}"))
         .exits(0)
         .json();
-    let [a, b, c, d] = coordinates(&result["optima"][0])[..] else { panic!() };
-    assert_best_at(&result, &[[a, b, c, d], [c, d, a, b]], 1e-5);
-    assert!((b.max(d) - 1.5).abs() < 0.1 && (b.min(d) - 0.2).abs() < 0.02);
-    lab.deepigen("run --config decay.json").prints("2 fits are equally good");
+    assert_eq!(result["stop"], "settled");
+    result
+}
+
+#[test]
+fn a_decay_with_an_offset_needs_no_bounds_in_any_units() {
+    for (time, size) in [(1.0, 1.0), (1e-9, 1e12), (1e7, 1e-8)] {
+        let data = table((0..40).map(|row| f64::from(row) * time), 0.0, |x| {
+            size * (5.0 * (-0.1 * x / time).exp() + 2.0)
+        });
+        let found = coordinates(best(&unbounded(&data, "y ~ a*exp(-b*x) + c", "a,b,c", ""))[0]);
+        assert!(
+            found
+                .iter()
+                .zip([5.0 * size, 0.1 / time, 2.0 * size])
+                .all(|(a, b)| (a / b - 1.0).abs() < 1e-8),
+            "{found:?}"
+        );
+    }
+}
+
+#[test]
+fn a_line_on_unix_time_has_the_errors_of_the_centred_one() {
+    let on = |origin: f64| {
+        let data =
+            table((0..20).map(|row| origin + 30.0 * f64::from(row)), 1.0, |x| 0.01 * (x - origin));
+        unbounded(&data, "y ~ a + b*x", "a,b", "")
+    };
+    let (far, near) = (on(1.7e9), on(0.0));
+    assert_near(
+        &far["optima"][0]["standard_errors"]["b"],
+        number(&near["optima"][0]["standard_errors"]["b"]),
+        1e-9,
+    );
+    assert_eq!((&far["fit"]["undetermined"], &far["evaluations"]), (&json!([]), &json!(1)));
+}
+
+#[test]
+fn a_period_is_found_among_thousands_and_written_naturally() {
+    let nights = (0..90).map(|row| 5e4 + f64::from(row * row % 997) + 0.3 * f64::from(row).sin());
+    let data = table(nights, 0.05, |x| 14.0 + 0.3 * (TAU * (x - 5e4) / 0.537 + 1.0).sin());
+    for seed in 1..=3 {
+        let result = unbounded(
+            &data,
+            "y ~ m + a*sin(2*pi*(x - 50000)/P + p)",
+            "m,a,p --var P=0.1..100",
+            &format!("--seed {seed}"),
+        );
+        assert_best_at(&result, &[[14.0, 0.3, 1.0, 0.537]], 0.05);
+        assert_near(&result["optima"][0]["point"]["P"], 0.537, 1e-5);
+    }
+}
+
+#[test]
+fn the_aliases_of_evenly_spaced_rows_are_rivals() {
+    let data = table((0..40).map(f64::from), 0.1, |x| x.sin());
+    let result = unbounded(&data, "y ~ a*sin(w*x)", "a --var w=0..8", "");
+    assert_best_at(&result, &[[1.0, 1.0], [-1.0, TAU - 1.0], [1.0, TAU + 1.0]], 0.05);
+    assert_near(&result["optima"][0]["point"]["w"], 1.0, 0.01);
+    assert_eq!(result["fit"]["rivals"], json!([2, 3]));
+    assert_best_at(&unbounded(&data, "y ~ a*sin(w*x)", "a,w", ""), &[[1.0, 1.0]], 0.05);
+}
+
+#[test]
+fn peaks_are_listed_once_from_left_to_right() {
+    let peaks = [(3.0, 10.0, 2.0), (1.0, 16.0, 1.5), (5.0, 40.0, 4.0), (2.0, 70.0, 1.0)];
+    let curve = |x: f64| peaks.iter().map(|(a, c, w)| a * (-((x - c) / w).powi(2)).exp()).sum();
+    let data = table((0..200).map(|row| 0.4 * f64::from(row)), 0.02, curve);
+    let result =
+        unbounded(&data, "y ~ sum(i=1..4, a[i]*exp(-((x - c[i])/w[i])^2))", "a[4],c[4],w[4]", "");
+    assert_best_at(
+        &result,
+        &[[3.0, 1.0, 5.0, 2.0, 10.0, 16.0, 40.0, 70.0, 2.0, 1.5, 4.0, 1.0]],
+        0.05,
+    );
 }
 
 #[test]
@@ -130,6 +160,7 @@ fn a_parameter_on_its_bound_or_undetermined_is_named() {
         json!({}),
     );
     assert_eq!(twice["fit"]["undetermined"], json!(["b", "c"]));
+    assert_eq!(twice["fit"]["degrees_of_freedom"], 3);
     assert!(twice["optima"][0]["standard_errors"]["b"].is_null() && best(&twice).len() <= 10);
 }
 
@@ -163,7 +194,7 @@ fn a_large_table_is_searched_on_a_sample_and_finished_on_all_rows() {
     assert_best_at(&result, &[[5.0, 3.0]], 1e-6);
     assert_near(&result["optima"][0]["value"], 20_000.0, 1e-6);
     assert_eq!(
-        fit(&data, "y ~ a + b*x", &ranges, json!({"stop": {"evaluations": 30}}))["evaluations"],
+        fit(&data, "y ~ a + b^3*x", &ranges, json!({"stop": {"evaluations": 30}}))["evaluations"],
         30
     );
 }

@@ -6,12 +6,12 @@ use std::time::Instant;
 
 use deepigen::config::{Document, Job};
 use deepigen::problem::Call;
-use deepigen::problem::fit::data;
 use deepigen::problem::program::{Program, ReplyFormat};
 use deepigen::problem::{Detail, Outputs, Reply};
 use deepigen::record::journal;
 use deepigen::search::{self, Start};
 use deepigen::sweep::Grid;
+use deepigen::table::{self, Request};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
@@ -151,11 +151,14 @@ fn variations() {
 
 #[test]
 fn tables() {
-    const TOKENS: &str = "x|y|X (s)|,|;|\t| |  |\n|\r|\"|#|%|1|2.5|1,250|NA|e9|-|é|\u{feff}";
+    const TOKENS: &str = "x|y|X (s)|,|;|\t| |  |\n|\r|\"|#|%|1|2.5|1,250|NA|e9|2024-02-29|T|23:59|Total|-|é|\u{feff}";
     let clean = word("x,y\n1,2\n3,4.5\n|t\nx;y;z\n1,5;2;a\n\n3;4;b\n|# x  y\n1  2\n3  4\n")
         .prop_map(String::from);
     fuzz(prop_oneof![soup(TOKENS, 30), damaged(damaged(clean, TOKENS), TOKENS)], |text| {
-        if let Ok(table) = data::read(&text, &["x".into(), "y".into()], None) {
+        if let Ok(table) = table::read(
+            &text,
+            &Request { numbers: &["x".into(), "y".into()], ..Request::default() },
+        ) {
             assert!(
                 table
                     .columns

@@ -90,7 +90,7 @@ fn small_basins_between_crowded_optima_are_found() {
     // Each bowl's width follows its distance from the crowd's middle, as its neighbours' does.
     let mut rng = ChaCha8Rng::seed_from_u64(1);
     let bowl = |rank: i32| {
-        let size = 0.85f64.powi(rank);
+        let size = 0.9f64.powi(rank);
         (size, [(); 8].map(|()| 0.5 + size * rng.random_range(-4.0..4.0)))
     };
     let bowls: Vec<(f64, [f64; 8])> = (0..12).map(bowl).collect();

@@ -50,6 +50,9 @@ pub struct Program {
     /// Whether the gradients of the value and of each constraint come last.
     #[serde(default)]
     pub gradient: bool,
+    /// How many residuals the reply has in place of the value, which is then the sum of their squares.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub residuals: Option<usize>,
     /// What each number of the reply is, if not the value and then the constraints.
     pub outputs: Option<Vec<Output>>,
     /// Words put before the command, such as `srun` and its options.
@@ -64,6 +67,7 @@ impl Program {
         let derivatives = if self.gradient { Derivatives::Unasked } else { Derivatives::None };
         Traits {
             residuals: 0,
+            misfits: self.residuals.unwrap_or(0),
             derivatives,
             repeatable: true,
             dear: true,
@@ -71,7 +75,8 @@ impl Program {
             journaled: true,
             concurrent: true,
             retries: self.retries.unwrap_or(0),
-            batch: DEFAULT_BATCH,
+            // The first descent by Gauss-Newton mostly succeeds, so others beside it would only add calls.
+            batch: if self.residuals.is_some() { 1 } else { DEFAULT_BATCH },
         }
     }
 

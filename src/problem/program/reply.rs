@@ -5,6 +5,7 @@ use serde::Deserialize;
 
 use super::Program;
 use crate::problem::{Outputs, Space};
+use crate::vector::dot;
 use crate::{limits, text};
 
 #[derive(Clone, Copy, Debug, PartialEq, Deserialize, JsonSchema)]
@@ -20,6 +21,8 @@ pub struct ReplyFormat {
     outputs: Vec<Output>,
     /// The numbers after the outputs.
     slopes: usize,
+    /// The numbers that stand in place of the value, if any.
+    residuals: usize,
 }
 
 impl ReplyFormat {
@@ -32,7 +35,18 @@ impl ReplyFormat {
             ));
         }
         let usual = || [vec![Output::Value], vec![Output::Constraint; declared]].concat();
-        let mut format = Self { outputs: program.outputs.clone().unwrap_or_else(usual), slopes: 0 };
+        let mut format = Self {
+            outputs: program.outputs.clone().unwrap_or_else(usual),
+            slopes: 0,
+            residuals: program.residuals.unwrap_or(0),
+        };
+        if let Some(count) =
+            program.residuals.filter(|count| !(1..=limits::RESIDUALS).contains(count))
+        {
+            return Err(format!("residuals: must be from 1 to {}, not {count}", limits::RESIDUALS));
+        } else if format.residuals > 0 && (program.gradient || program.outputs.is_some()) {
+            return Err("residuals: they cannot go with gradient or outputs".into());
+        }
         if format.count(Output::Value) != 1 {
             return Err("outputs: exactly one must be \"value\"".into());
         }
@@ -54,24 +68,31 @@ impl ReplyFormat {
 
     /// How many numbers a reply has.
     pub fn numbers(&self) -> usize {
-        self.outputs.len() + self.slopes
+        self.outputs.len() + self.slopes + self.residuals.saturating_sub(1)
     }
 
     /// The numbers may not be finite.
     pub fn read(&self, line: &str) -> Result<Outputs, String> {
         let shown = || &line[..line.floor_char_boundary(200)];
         let numbers: Option<Vec<f64>> = line.split_ascii_whitespace().map(text::number).collect();
-        let Some(numbers) = numbers else {
+        let Some(mut numbers) = numbers else {
             return Err(format!("the reply is not numbers separated by spaces: {}", shown()));
         };
         if numbers.len() != self.numbers() {
             let found = text::counted(numbers.len(), "number", "numbers");
             return Err(format!("the reply has {found}, not {}: {}", self.numbers(), shown()));
         }
+        let misfits: Vec<f64> = numbers.drain(..self.residuals).collect();
+        if self.residuals > 0 {
+            numbers.insert(0, dot(&misfits, &misfits));
+        }
         let (outputs, slopes) = numbers.split_at(self.outputs.len());
         let all =
             |kind| outputs.iter().zip(&self.outputs).filter(move |o| *o.1 == kind).map(|o| o.0);
         let ordered = all(Output::Value).chain(all(Output::Constraint)).chain(slopes);
-        Ok(Outputs::from_numbers(ordered.copied().collect(), self.constraints()))
+        Ok(Outputs {
+            misfits,
+            ..Outputs::from_numbers(ordered.copied().collect(), self.constraints())
+        })
     }
 }

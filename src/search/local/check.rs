@@ -73,6 +73,10 @@ async fn in_rounds(
         end = match round(evaluator, end, options).await {
             Round::Passed(passed) => passed,
             Round::Moved(lower) => Optimum { finish: Finish::Stalled, ..lower },
+            // Such a fit has mostly lost a term, and is not worth a search of every axis.
+            Round::NotSmooth(end, _) if evaluator.is_lesser_fit(end.score.value) => {
+                Optimum { finish: Finish::Unconfirmed, ..end }
+            }
             Round::NotSmooth(end, noise) => {
                 poll::check(evaluator, end, MEASURABLE * noise, options).await
             }

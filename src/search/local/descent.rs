@@ -19,6 +19,20 @@ const MOST_STEPS: usize = 200;
 const STEPS_PER_AXIS: usize = 30;
 const EXTRA_FIT_STEPS: usize = 3_000;
 
+/// A fit that is worse than the best point gets so many, and so many per axis. By then it is mostly
+/// following a parameter that the data lets run off.
+const MOST_LESSER_FIT_STEPS: (usize, usize) = (40, 2);
+
+fn most_steps(newton: &Newton) -> usize {
+    let (axes, evaluator) = (newton.evaluator.dimensions(), newton.evaluator);
+    match newton.is_fit() {
+        true if evaluator.is_lesser_fit(newton.here.score.value) => {
+            MOST_LESSER_FIT_STEPS.0 + MOST_LESSER_FIT_STEPS.1 * axes
+        }
+        is_fit => MOST_STEPS + STEPS_PER_AXIS * axes + usize::from(is_fit) * EXTRA_FIT_STEPS,
+    }
+}
+
 /// Returns nothing if the descent is heading for a known optimum, or for a miss of solvable equations.
 pub async fn descend(
     evaluator: Evaluator<'_>,
@@ -108,6 +122,19 @@ pub async fn polish(
     }
     let newton = Newton::new(differences, here, model, options.first_step, f64::EPSILON);
     Descent::new(newton, options, true).run(usize::MAX).await.unwrap_or(stalled)
+}
+
+/// The lowest point of the basin, to within `options.value_noise`.
+pub async fn retune(
+    evaluator: Evaluator<'_>,
+    start: &Rc<Sample>,
+    options: RefineOptions<'_>,
+) -> Rc<Sample> {
+    let here = Differences::forward(evaluator).complete(start).await;
+    let Some(descent) = Descent::afresh(evaluator, here, options) else { return start.clone() };
+    // Without a fit's own curvature, the first steps say nothing of what is left to gain.
+    let end = Descent { knows_noise: evaluator.run.is_fit(), ..descent }.run(usize::MAX).await;
+    end.map_or(start.clone(), |end| end.sample)
 }
 
 struct Descent<'a> {
@@ -228,9 +255,7 @@ impl<'a> Descent<'a> {
             let is_improved = newton.improve_differences(*length == 0.0).await;
             return if is_improved { Verdict::ProposeAgain } else { Verdict::End(Finish::Rested) };
         }
-        let most_steps = MOST_STEPS
-            + STEPS_PER_AXIS * newton.evaluator.dimensions()
-            + if newton.is_fit() { EXTRA_FIT_STEPS } else { 0 };
+        let most_steps = most_steps(newton);
         let is_crawling =
             self.crawls >= MOST_CRAWLS && newton.here.score > Score::feasible(options.cutoff);
         if self.steps > most_steps

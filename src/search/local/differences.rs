@@ -2,11 +2,15 @@
 
 use std::rc::Rc;
 
+use crate::least_squares::triangular_factor;
 use crate::problem::{Detail, Sample, finite_slope};
 use crate::search::runtime::Evaluator;
+use crate::vector::dot;
 
 /// About the square root of the rounding error, where a forward difference is most exact.
 const FINE_STEP: f64 = 2e-8;
+/// Gauss-Newton forgives an error in the slopes, so a wider step can outgrow a solver's tolerance.
+const STEP_FOR_MISFITS: f64 = 1e-6;
 /// Wide enough to see through a reply that is printed with six digits.
 const WIDE_STEP: f64 = 1e-3;
 
@@ -25,7 +29,8 @@ impl<'a> Differences<'a> {
         let is_free = |&axis: &usize| evaluator.axes()[axis].low < evaluator.axes()[axis].high;
         let axes =
             evaluator.continuous_axes().filter(|_| !evaluator.has_gradients()).filter(is_free);
-        let steps = axes.map(|axis| (axis, FINE_STEP)).collect();
+        let step = if evaluator.run.is_fit() { STEP_FOR_MISFITS } else { FINE_STEP };
+        let steps = axes.map(|axis| (axis, step)).collect();
         Self { evaluator, steps, is_central: false, may_widen: true, missed_change: false }
     }
 
@@ -114,6 +119,8 @@ impl<'a> Differences<'a> {
         let axes = centre.position.len();
         let mut gradients = vec![0.0; axes * (1 + centre.constraints.len())];
         self.missed_change = false;
+        let rows = centre.misfits.len();
+        let mut jacobian = vec![0.0; rows * axes];
         for (&(axis, _), ends) in
             self.steps.iter().zip(around.chunks(1 + usize::from(self.is_central)))
         {
@@ -127,7 +134,34 @@ impl<'a> Differences<'a> {
             for (output, rise) in rises.enumerate().filter(|_| run != 0.0) {
                 gradients[output * axes + axis] = finite_slope(rise / run);
             }
+            for (row, (a, b)) in a.misfits.iter().zip(&b.misfits).enumerate().filter(|_| run != 0.0)
+            {
+                jacobian[axis * rows + row] = finite_slope((a - b) / run);
+            }
         }
-        Rc::new(Sample { gradients, ..centre.without_derivatives() })
+        let sample = Sample { gradients, ..centre.without_derivatives() };
+        if rows == 0 { Rc::new(sample) } else { self.linearised(sample, jacobian) }
+    }
+
+    /// Gives a sample the gradient and the curvature that follow from its misfits' slopes, axis by axis.
+    fn linearised(&self, mut sample: Sample, mut jacobian: Vec<f64>) -> Rc<Sample> {
+        let (Evaluator { run, view, .. }, axes) = (self.evaluator, sample.position.len());
+        for (slope, column) in
+            sample.gradients.iter_mut().zip(jacobian.chunks(sample.misfits.len()))
+        {
+            *slope = 2.0 * dot(column, &sample.misfits) / view.value_unit;
+        }
+        let factor = triangular_factor(&mut jacobian, axes) * (2.0 / view.value_unit).sqrt();
+        sample.curvature = factor.transpose().data.into();
+        let (sample, mut best) = (Rc::new(sample), run.linearised.borrow_mut());
+
+        let plain = run.plain_view.show(sample.clone(), view);
+        if self.steps.len()
+            == self.evaluator.space().axes().iter().filter(|axis| axis.levels.is_none()).count()
+            && best.as_ref().is_none_or(|best| plain.score <= best.score)
+        {
+            *best = Some(plain);
+        }
+        sample
     }
 }

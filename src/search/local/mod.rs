@@ -5,6 +5,7 @@
 //!   `warp`, `scaling` and `restoration`), `roots`, `trail`, `lattice`, `branch` and `sampling`. This file chooses among them.
 //! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
 //!   `returns` and `escape`.
+//! - `profile` finds the confidence intervals of a fit.
 
 mod bfgs;
 mod bowl;
@@ -22,6 +23,7 @@ mod merit;
 mod newton;
 mod optimum;
 mod poll;
+pub mod profile;
 mod qp;
 mod restoration;
 mod returns;
@@ -74,6 +76,23 @@ pub struct RefineOptions<'a> {
 }
 
 impl<'a> RefineOptions<'a> {
+    /// For a refinement that is to be finished wherever it leads.
+    pub fn thorough(first_step: f64) -> Self {
+        Self {
+            first_step,
+            inverse_curvature: None,
+            shape: None,
+            cutoff: f64::INFINITY,
+            patience: 1.0,
+            relief: 0.0,
+            usual_lag: f64::INFINITY,
+            value_noise: 0.0,
+            wants_only_roots: false,
+            avoids_best: false,
+            known: None,
+        }
+    }
+
     pub fn knowing(self, known: &'a dyn KnownOptima) -> Self {
         Self { known: Some(known), ..self }
     }
@@ -165,7 +184,13 @@ pub async fn refine(
     let wanted = options.cutoff.is_finite()
         || evaluator.run.settings.optima == Wanted::All
         || evaluator.best().is_some_and(leads);
-    let promising = wanted && options.may_tie_past_kink(&end);
+    // A fit stalls in an endless valley far more often than at a kink.
+    let is_near_best = if evaluator.run.is_fit() {
+        end.score.value <= options.cutoff
+    } else {
+        options.may_tie_past_kink(&end)
+    };
+    let promising = wanted && is_near_best;
     let axes = evaluator.dimensions();
     if end.finish != Finish::Stalled || !promising || axes > sampling::MOST_AXES {
         return Some(end);

@@ -84,10 +84,10 @@ impl Zoom {
     /// The end of a cloud that has shrunk from `first_spread` and will not get down to `cutoff`.
     fn abandoned(&self, first_spread: f64, cutoff: f64) -> Option<Optimum> {
         /// A cloud is judged once it has shrunk to this share: before, it may be on a rim.
-        const JUDGED_FROM: f64 = 0.23;
+        const JUDGED_FROM: f64 = 0.3;
         /// It is given up if its best is more than so many value ranges above the cutoff. Fewer
         /// save calls, but lose rough funnels that are deeper than they look.
-        const HOPELESS_RANGES: f64 = 5.0;
+        const HOPELESS_RANGES: f64 = 5.5;
         /// The basin's bottom is taken to lie within so many deviations of the best sample.
         const ERROR_SPREADS: f64 = 1.5;
         let hope = self.best().score.value - HOPELESS_RANGES * self.value_range()?;

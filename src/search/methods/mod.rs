@@ -11,6 +11,7 @@ pub use full::Sketched;
 
 use super::epoch::Recipe;
 use super::local::Optimum;
+use super::local::profile::Profile;
 use super::optima::Arrivals;
 use super::runtime::{Evaluator, Next, Planner, Run, Task};
 use super::settings::{Method, Settings, Stop};
@@ -31,9 +32,12 @@ impl Planner for Methods {
         match (evaluator.dimensions(), run.settings.method) {
             (1.., Method::Full) => self.full.next(run, idle),
             _ if !idle => Next::Wait,
+            (0, _) if run.is_exhausted() && !run.problem.space.solved().is_empty() => {
+                Next::Stop(Stop::Settled)
+            }
             _ if run.is_exhausted() => Next::Stop(Stop::Exhausted),
             (1.., Method::Paper) => self.paper.next(evaluator),
-            // With every variable fixed there is one point to score.
+            // With every variable fixed or solved there is one point to score.
             (0, _) => Next::Task(Task::simple(evaluator.score(Vec::new(), Detail::Value))),
         }
     }
@@ -46,6 +50,13 @@ impl Methods {
 
     pub fn has_settled(&self) -> bool {
         self.full.has_settled.get()
+    }
+
+    /// The errors that the search has found, and then those at the best point whose slopes are known.
+    pub fn profiles(&self, run: &Run) -> Vec<Profile> {
+        let latest =
+            run.linearised.take().map(|sample| Profile::by_differences(run.problem, sample));
+        self.full.take_profiles().into_iter().chain(latest).collect()
     }
 
     /// In the plain view.

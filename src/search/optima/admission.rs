@@ -39,7 +39,9 @@ impl Admission<'_> {
         let mut same = self.same_entry(&found, !is_wanted, &mut arrivals, &mut replaced).await;
         let is_known = |same: &(Id, Rc<Optimum>)| {
             (same.1.is_checked() || same.1.is_at_rest())
-                && (found.score >= same.1.score || found.ties(&same.1, None))
+                && (found.score >= same.1.score
+                    || found.ties(&same.1, None)
+                    || found.sample.draws_curve_of(&same.1.sample))
         };
         if is_wanted && !found.is_checked() && !same.as_ref().is_some_and(is_known) {
             found = local::check(self.evaluator, found, self.options).await;
@@ -76,12 +78,17 @@ impl Admission<'_> {
         };
         let is_less_finished = |same: &Optimum| {
             progress(same) < progress(found)
-                && (found.score <= same.score || found.ties(same, None) || !same.is_at_rest())
+                && (found.score <= same.score
+                    || found.ties(same, None)
+                    || !same.is_at_rest()
+                    || found.sample.draws_curve_of(&same.sample))
         };
         loop {
             let at_place =
                 at_same_place(self.evaluator, &self.archive.borrow(), found, trusts_guesses);
-            let mut same = at_place.and_then(entry);
+            let mut same = at_place
+                .or_else(|| self.archive.borrow().with_curve_of(&found.sample))
+                .and_then(entry);
             if same.is_none() && found.is_at_rest() {
                 same = in_same_basin(self.evaluator, self.archive, found).await;
             }
@@ -133,9 +140,11 @@ fn progress(optimum: &Optimum) -> u8 {
 
 /// Whether `found` should stand for its basin instead of `same`. The first to get to an optimum stays.
 fn supersedes(found: &Optimum, same: &Optimum) -> bool {
-    let is_better = found.score < same.score;
+    let is_better = found.score < same.score && !found.sample.draws_curve_of(&same.sample);
+    let is_as_good =
+        is_better || found.ties(same, None) || found.sample.draws_curve_of(&same.sample);
     match progress(found).cmp(&progress(same)) {
-        std::cmp::Ordering::Greater => is_better || found.ties(same, None),
+        std::cmp::Ordering::Greater => is_as_good,
         _ if same.is_checked() => {
             is_better && (found.is_at_rest() || found.is_checked()) && !found.ties(same, None)
         }
@@ -149,7 +158,9 @@ fn spans_continuum(evaluator: Evaluator, found: &Optimum, same: &Optimum) -> boo
     const APART: f64 = 30.0;
     /// And in shares of the position, as beside a cusp the errors can be far below its last place.
     const LEAST_SHARE: f64 = 1e-9;
+    // Another order of a fit's terms lies far away too. Its statistics tell if it is determined.
     same.shape == Shape::Flat
+        && same.sample.curve.is_empty()
         && distance(found.position(), same.position()) > LEAST_SHARE * norm(same.position())
         && found.is_at_rest()
         && (found.score.value - same.score.value).abs() <= same.tie_tolerance(same)

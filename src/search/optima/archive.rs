@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Neighbours;
-use crate::problem::Score;
+use crate::problem::{Sample, Score};
 use crate::search::local::{Optimum, Shape};
 
 /// Names an entry for as long as it stays unchanged. Later entries have higher ones.
@@ -165,6 +165,19 @@ impl Archive {
             mapped.insert(change(Optimum::clone(optimum)), self.arrivals(id));
         }
         mapped
+    }
+
+    /// An entry at rest that draws the same curve as a fit's `sample`.
+    pub fn with_curve_of(&self, sample: &Sample) -> Option<Id> {
+        /// So many entries to each side of its value are compared.
+        const NEAR: usize = 100;
+        let rank = self.ranking.partition_point(|(score, _)| *score < sample.score);
+        let mut near = self.ids_from(rank.saturating_sub(NEAR)).take(if sample.curve.is_empty() {
+            0
+        } else {
+            2 * NEAR
+        });
+        near.find(|&id| self[id].is_at_rest() && self[id].sample.draws_curve_of(sample))
     }
 
     /// Whether there is an entry within `radius`. It reads no entry, which matters among thousands.

@@ -29,16 +29,19 @@ fn correlations(positions: &[&[f64]]) -> DMatrix<f64> {
 /// Whether different optima share coordinates far more often than chance would have it, as they do
 /// where each group of axes has wells of its own.
 pub fn share_blocks(positions: &[&[f64]]) -> bool {
-    /// In windows. Random coordinates are so near in about 1% of the cases.
-    const NEAR: f64 = 0.005;
+    /// As a share of the two optima's mean gap. Coordinates are so near by chance in about 1% of the cases.
+    const NEAR: f64 = 0.02;
     /// The shared coordinates must be so many, and this share of all.
     const LEAST_SHARED: usize = 4;
-    const LEAST_SHARE: f64 = 0.04;
+    const LEAST_SHARE: f64 = 0.05;
     let axes = positions[0].len();
-    let shared =
-        |(a, b): (&[f64], &[f64])| a.iter().zip(b).filter(|(a, b)| (*a - *b).abs() < NEAR).count();
+    let shared = |(a, b): (&[f64], &[f64])| {
+        let gaps = a.iter().zip(b).map(|(a, b)| (a - b).abs());
+        let near = NEAR * gaps.clone().sum::<f64>() / axes as f64;
+        gaps.filter(|&gap| gap < near).count()
+    };
     let counts: Vec<usize> =
-        pairs(positions).map(shared).filter(|&count| 2 * count <= axes).collect();
+        pairs(positions).map(shared).filter(|&count| count < axes - 1).collect();
     counts.iter().sum::<usize>()
         >= LEAST_SHARED.max((LEAST_SHARE * (counts.len() * axes) as f64) as usize)
 }

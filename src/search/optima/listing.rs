@@ -1,6 +1,7 @@
 //! Ranks and labels the optima for the result.
 
 use super::archive::Arrivals;
+use crate::problem::{Objective, Space};
 use crate::search::local::{Escape, Finish, Optimum, Shape};
 use crate::search::runtime::Run;
 use crate::vector::distance;
@@ -52,7 +53,12 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
         let (coordinate, point) = (axes[axis].coordinate, fall.sample.point.clone());
         (is_level || is_lowest).then_some(Unbounded { escape, coordinate, point, is_lowest })
     });
-    if optima.first().is_none_or(|(first, _)| best.score < first.sample.score)
+    // A fit's best point may be an alias, or another order of the terms, that is lower by its rounding.
+    let is_other_form =
+        |first: &Optimum| first.is_converged() && first.sample.draws_curve_of(&best);
+    if optima
+        .first()
+        .is_none_or(|(first, _)| best.score < first.sample.score && !is_other_form(first))
         && unbounded.as_ref().is_none_or(|fall| fall.is_lowest)
     {
         let finish = if axes.is_empty() { Finish::Converged } else { Finish::Abandoned };
@@ -88,6 +94,26 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
         is_best(*rank, optimum) || *rank == 0 || !is_doubtful(optimum)
     });
     (listed.map(found).collect(), unbounded)
+}
+
+/// Writes the leading fits in their natural form. Of those that tie, as aliases do, the one with the
+/// smallest parameters comes first.
+pub fn restate(optima: &mut [Found], objective: &mut dyn Objective, space: &Space) {
+    /// Each takes a few passes over the table.
+    const MOST_RESTATED: usize = 20;
+    if objective.guesser().is_none() {
+        return;
+    }
+    let tied = optima.iter().take_while(|optimum| optimum.best).count();
+    let size = |optimum: &Found| {
+        space.axes().iter().map(|axis| optimum.point[axis.coordinate].abs()).sum::<f64>()
+    };
+    optima[..tied].sort_by(|a, b| size(a).total_cmp(&size(b)));
+    for optimum in optima.iter_mut().take(MOST_RESTATED) {
+        if let Some(restated) = objective.restate(&optimum.point) {
+            (optimum.point, optimum.value) = restated;
+        }
+    }
 }
 
 /// Puts the best point scored first: in place of the optimum that it belongs to, if there is one.

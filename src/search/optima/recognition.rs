@@ -102,7 +102,7 @@ impl KnownOptima for Recognition<'_> {
         /// Among thousands of ties, looking at all would take longer than the cloud does.
         const MOST_WATCHED: usize = 32;
         /// A cloud that avoids the best is given up with this share of its way to one left.
-        const WAY_LEFT: f64 = 0.3;
+        const WAY_LEFT: f64 = 0.4;
         let archive = self.archive.borrow();
         let leading = archive.ranked().take(MOST_WATCHED).map(|(_, known)| known);
         let best = leading.take_while(|known| known.score <= Score::feasible(options.cutoff));

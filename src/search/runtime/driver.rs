@@ -33,10 +33,11 @@ pub enum Next<'a> {
 pub struct Driver<'a, 'b, P> {
     run: &'a Run<'a>,
     planner: &'a P,
-    objective: &'b mut dyn Objective,
+    pub objective: &'b mut dyn Objective,
     observer: &'b mut dyn Observer,
     /// A moment, and how many seconds old the run was then, over all of its sittings.
     clock: (Instant, f64),
+    restated_best: Option<f64>,
 }
 
 #[derive(Default)]
@@ -56,7 +57,14 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
         observer: &'b mut dyn Observer,
         age: f64,
     ) -> Self {
-        Self { run, planner, objective, observer, clock: (Instant::now(), age) }
+        Self {
+            run,
+            planner,
+            objective,
+            observer,
+            clock: (Instant::now(), age),
+            restated_best: None,
+        }
     }
 
     pub fn seconds(&self) -> f64 {
@@ -160,7 +168,9 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
             generation: log.latest.generation + 1,
             counts: self.run.counts(),
             seconds: self.seconds(),
-            best: best.is_defined().then(|| self.run.problem.goal.orient(best.value)),
+            best: self
+                .restated_best
+                .or(best.is_defined().then(|| self.run.problem.goal.orient(best.value))),
             feasible: best.is_feasible(),
             optima: log.optima,
             ..generation
@@ -178,10 +188,14 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
     }
 
     /// Adds a row for what happened after the last generation, so that the log ends at the result.
-    pub fn close(&mut self, optima: usize) -> Result<()> {
+    /// `best` is its first value, which a fit may have restated.
+    pub fn close(&mut self, optima: usize, best: Option<f64>) -> Result<()> {
         let mut log = self.run.log.borrow_mut();
         let latest = Progress { epoch: log.epochs, ..log.latest.clone() };
-        if (latest.counts.evaluations, latest.optima) != (self.run.counts().evaluations, optima) {
+        self.restated_best = best;
+        if (latest.counts.evaluations, latest.optima, latest.best.filter(|_| best.is_some()))
+            != (self.run.counts().evaluations, optima, best)
+        {
             log.optima = optima;
             log.unsent.push(latest);
         }

@@ -9,6 +9,7 @@ use rand_chacha::ChaCha8Rng;
 
 use super::{Run, View, pause};
 use crate::problem::{Axis, Detail, Sample, Space};
+use crate::search::settings::Wanted;
 
 /// A task's handle on the run: the units that it works in, and the account that it charges.
 #[derive(Clone, Copy)]
@@ -63,6 +64,18 @@ impl<'a> Evaluator<'a> {
     /// The best point scored so far, whether or not it is an optimum.
     pub fn best(self) -> Option<Rc<Sample>> {
         Some(self.view.show(self.run.best()?, &self.run.plain_view))
+    }
+
+    /// Whether only the best fit is wanted, and a point with a plainly lower value than this is known.
+    pub fn is_lesser_fit(self, value: f64) -> bool {
+        /// A value within this factor of the best may be the same optimum's.
+        const LEVEL: f64 = 1.001;
+        let is_lower = |best: Rc<Sample>| {
+            best.score.is_feasible() && value * self.view.value_unit > LEVEL * best.score.value
+        };
+        self.run.is_fit()
+            && self.run.settings.optima == Wanted::Best
+            && self.run.best().is_some_and(is_lower)
     }
 
     /// On a lattice: the points scored since the last call that tie with the best.

@@ -204,6 +204,7 @@ impl Gate {
             else {
                 break;
             };
+            let asked = self.remembers.then(|| key(&call.point));
             let (detail, position) = (call.detail, std::mem::take(&mut waiting.position));
             let sample = Rc::new(Sample::new(problem, call, position, reply));
             self.count(&sample, detail);
@@ -218,7 +219,7 @@ impl Gate {
             }
             observer.scored(&sample)?;
             if sample.score.is_defined() || waiting.retries_left == 0 {
-                self.answer(waiting.recipient, sample);
+                self.answer(asked, waiting.recipient, sample);
             } else {
                 waiting.retries_left -= 1;
                 waiting.position.clone_from(&sample.position);
@@ -267,9 +268,9 @@ impl Gate {
         }
     }
 
-    fn answer(&mut self, recipient: Recipient, sample: Rc<Sample>) {
-        if self.remembers
-            && let Some((key, recipients)) = self.in_flight.remove_entry(&key(&sample.point))
+    /// `asked` is the key of the point that was asked for, if replies are remembered.
+    fn answer(&mut self, asked: Option<Box<[u64]>>, recipient: Recipient, sample: Rc<Sample>) {
+        if let Some((key, recipients)) = asked.and_then(|asked| self.in_flight.remove_entry(&asked))
         {
             recipients.into_iter().for_each(|recipient| self.deliver(recipient, sample.clone()));
             self.tally.remembered.insert(key, sample.clone());

@@ -24,6 +24,7 @@ pub use task::{Task, pause};
 pub use view::View;
 
 use super::settings::Settings;
+use crate::problem::fit::Guesser;
 use crate::problem::{Derivatives, Problem, Sample, Traits};
 use gate::{Gate, Tally};
 use progress::Log;
@@ -69,6 +70,9 @@ pub struct Run<'a> {
     pub traits: Traits,
     /// The groups of axes that the objective says belong together.
     pub groups: Vec<Vec<usize>>,
+    pub guesser: Option<Guesser>,
+    /// Of a program that is being fitted: its best point whose slopes are known, in the plain view.
+    pub linearised: RefCell<Option<Rc<Sample>>>,
     /// The view in which the gate keeps samples.
     pub plain_view: View,
     gate: RefCell<Gate>,
@@ -92,6 +96,8 @@ impl<'a> Run<'a> {
             settings,
             traits,
             groups: Vec::new(),
+            guesser: None,
+            linearised: RefCell::default(),
             plain_view: View::plain(&problem.space),
             gate,
             rng,
@@ -104,9 +110,9 @@ impl<'a> Run<'a> {
         self.traits.derivatives != Derivatives::None
     }
 
-    /// Whether the objective is a least-squares fit, which gives its own curvature.
+    /// Whether the objective is a least-squares fit, whose curvature follows from its slopes.
     pub fn is_fit(&self) -> bool {
-        self.traits.derivatives == Derivatives::Curvature
+        self.traits.derivatives == Derivatives::Curvature || self.traits.misfits > 0
     }
 
     pub fn rng(&self) -> RefMut<'_, ChaCha8Rng> {

@@ -1,6 +1,6 @@
 //! Work that is due when something has happened, and so goes before any scheduled move.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::iter::repeat;
 use std::rc::Rc;
 
@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::context::{Context, Situation};
 use super::{LISTED, stopping};
 use crate::problem::{Axis, Detail, Sample, Score};
+use crate::search::local::profile::{self, Profile};
 use crate::search::local::{self, Finish, Optimum, RefineOptions};
 use crate::search::optima::Id;
 use crate::search::runtime::Task;
@@ -25,6 +26,10 @@ pub struct Chores {
     last_refined_best: Cell<u64>,
     /// Whether an entry is being finished, which a second task must not do again.
     is_finishing: Cell<bool>,
+    /// A program is resumed by replay, so these need no place in a checkpoint.
+    #[serde(skip)]
+    pub profiles: RefCell<Vec<Profile>>,
+    is_profiling: Cell<bool>,
 }
 
 impl Chores {
@@ -72,6 +77,7 @@ impl Chores {
         let is_due = is_left
             && (is_ahead || is_new)
             && !known.is_unbounded()
+            && !(known.is_at_rest() && known.sample.draws_curve_of(&best))
             && self.last_refined_best.replace(best.number) != best.number;
         is_due.then(|| {
             Task::simple(async move {
@@ -84,6 +90,35 @@ impl Chores {
         })
     }
 
+    /// Finds the errors of a best optimum of a program that is being fitted. They cost calls, so this is
+    /// done within the search.
+    pub fn profile<'a>(&'a self, context: Context<'a>, at: &Situation) -> Option<Task<'a>> {
+        const MOST_PROFILED: usize = 4;
+        /// The share of its width within which each end is found.
+        const TOLERANCE: f64 = 3e-3;
+        let run = context.run();
+        if run.traits.misfits == 0 || self.is_profiling.get() {
+            return None;
+        }
+        let is_new = |optimum: &&Rc<Optimum>| {
+            self.profiles.borrow().iter().all(|known| known.centre.number != optimum.sample.number)
+        };
+        let archive = context.archive();
+        let leading = archive.ranked().take(at.tied.min(MOST_PROFILED)).map(|(_, optimum)| optimum);
+        let optimum = leading.filter(|optimum| optimum.is_converged()).find(is_new)?;
+        let (evaluator, optimum) = (
+            context.evaluator.in_view(&run.plain_view),
+            run.plain_view.show(optimum.sample.clone(), context.evaluator.view),
+        );
+        self.is_profiling.set(true);
+        Some(Task::simple(async move {
+            let centre = profile::linearise(evaluator, &optimum).await;
+            self.profiles.borrow_mut().push(Profile::by_differences(run.problem, centre));
+            profile::find_ends(evaluator, &self.profiles, TOLERANCE).await;
+            self.is_profiling.set(false);
+        }))
+    }
+
     /// The best unchecked entry that would be listed, and whether it is among the best.
     pub fn unfinished(&self, context: Context, at: &Situation) -> Option<(Id, bool)> {
         let (archive, options) = (context.archive(), context.options(0.0));
@@ -92,7 +127,7 @@ impl Chores {
             entry.score.is_feasible()
                 && (rank == 0
                     || entry.finish != Finish::Stalled
-                    || options.may_tie_past_kink(entry))
+                    || (options.may_tie_past_kink(entry) && !context.run().is_fit()))
         };
         let listed =
             archive.unchecked().take_while(|&(rank, _)| rank < LISTED.max(at.tied + LISTED / 2));

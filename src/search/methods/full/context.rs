@@ -37,7 +37,8 @@ pub struct Situation {
     /// Whether there are stepped variables whose slopes are worth following.
     pub is_relaxable: bool,
     pub is_constrained: bool,
-    pub is_fit: bool,
+    /// Whether it is a table's fit, for which there are guesses.
+    pub has_guesses: bool,
     /// Whether the objective says which axes belong together.
     pub shows_groups: bool,
     /// Whether the best optima are separate roots of as many equations as there are axes.
@@ -50,6 +51,8 @@ pub struct Situation {
     pub basins: usize,
     /// Those that tie for best.
     pub tied: usize,
+    /// The independent searches that have ended at the first of them.
+    pub arrivals: u32,
     /// The effort since the last find, as a share of what it takes to give up.
     pub impatience: f64,
     /// Once finds have become rare: a best optimum that too few searches have reached.
@@ -72,7 +75,7 @@ impl Situation {
                 && !run.problem.space.is_small()
                 && axes.iter().any(is_stepped),
             is_constrained: !run.problem.constraints.is_empty(),
-            is_fit: run.is_fit(),
+            has_guesses: run.guesser.is_some(),
             shows_groups: !run.groups.is_empty(),
             has_trails: run.traits.residuals == axes.len()
                 && !evaluator.has_discrete_axes()
@@ -86,6 +89,7 @@ impl Situation {
             },
             basins: archive.len(),
             tied: archive.tied(run.settings.ties),
+            arrivals: archive.get(0).map_or(0, |(id, _)| archive.arrivals(id).independent),
             impatience: 0.0,
             needs_evidence: None,
             lacks_surveys: false,
@@ -176,10 +180,6 @@ impl<'a> Context<'a> {
             self.run().traits.derivatives == Derivatives::Residuals && best.is_root
         };
         RefineOptions {
-            first_step,
-            inverse_curvature: None,
-            shape: None,
-            patience: 1.0,
             cutoff,
 
             relief: best.as_ref().zip(self.findings.median_value.get()).map_or(0.0, above_best),
@@ -191,8 +191,7 @@ impl<'a> Context<'a> {
             wants_only_roots: cutoff.is_finite()
                 && settings.ties.is_none()
                 && best.as_ref().is_some_and(is_root),
-            avoids_best: false,
-            known: None,
+            ..RefineOptions::thorough(first_step)
         }
     }
 

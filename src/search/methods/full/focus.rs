@@ -10,7 +10,7 @@ use crate::problem::Axis;
 use crate::search::local::Optimum;
 use crate::search::optima::{Archive, Id};
 use crate::search::runtime::{Run, View};
-use crate::vector::quantile;
+use crate::vector::{extent, quantile};
 
 /// The window changes at most so often, so that it cannot swing for ever.
 const MOST_CHANGES: usize = 24;
@@ -59,11 +59,8 @@ impl Focus {
             return None;
         }
         let good = good_optima(run, archive);
-        let extent = |axis: usize| {
-            let places = good.iter().map(|optimum| optimum.position()[axis]);
-            places.fold((f64::MAX, f64::MIN), |(low, high), z| (low.min(z), high.max(z)))
-        };
-        let extents: Vec<(f64, f64)> = (0..view.axes.len()).map(extent).collect();
+        let along = |axis: usize| extent(good.iter().map(|optimum| optimum.position()[axis]));
+        let extents: Vec<(f64, f64)> = (0..view.axes.len()).map(along).collect();
         // Along an axis on which the optima agree, the best one's own shape gives the width.
         let by_axis = || extents.iter().copied().zip(best.position_error.iter().copied());
         let in_errors = by_axis()

@@ -16,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use moves::largest_recipes;
 
+use crate::search::local::profile::Profile;
 use crate::search::local::{Escape, Finish, Optimum};
 use crate::search::optima::Arrivals;
 use crate::search::runtime::{Next, Run, Task};
@@ -33,6 +34,8 @@ const LISTED: usize = 10;
 /// The share of the effort that goes to finishing lesser optima, until the run settles. More lists
 /// them sooner, and delays the next find.
 const FINISHING_SHARE: f64 = 0.03;
+/// Once it has settled, it finishes the rest, but a black box's rough ones only within this share.
+const LARGEST_ROUGH_SHARE: f64 = 0.1;
 /// A check costs about so many steps of refinement per axis: in a bowl, and where a black box is rough.
 const SMOOTH_CHECK_STEPS: f64 = 1.0;
 const ROUGH_CHECK_STEPS: f64 = 15.0;
@@ -189,10 +192,10 @@ impl Full {
             findings.median_value.set(None);
             moves.all().iter().for_each(|each| each.forget());
             self.restarts.reset();
-            // What was spent at the wrong scale says nothing about this one.
+            // What was spent at the wrong scale says nothing about this one. A fit's guesses need no window.
             let (changes, effort) = self.changes_without_find.get();
             let changes = if schedule.effort_at_find() > effort { 1 } else { changes + 1 };
-            if changes <= MOST_CHANGES_WITHOUT_FIND {
+            if changes <= MOST_CHANGES_WITHOUT_FIND && run.guesser.is_none() {
                 schedule.credit(Schedule::BASELINE);
             }
             self.changes_without_find.set((changes, schedule.effort()));
@@ -207,11 +210,12 @@ impl Full {
             let (id, is_best) = self.chores.unfinished(baseline, at)?;
             let is_rough = {
                 let entry = &baseline.archive()[id];
-                entry.is_sampled || entry.inverse_curvature.is_none()
+                entry.is_sampled || (entry.inverse_curvature.is_none() && !run.is_fit())
             };
             let steps =
                 if is_rough && !at.has_gradients { ROUGH_CHECK_STEPS } else { SMOOTH_CHECK_STEPS };
             let cost = steps * at.axes as f64 * at.step_effort;
+            let spent = schedule.account(FINISHING).effort.get();
             let found_at = self.main.findings.best_since.get();
             let is_due = match is_best {
                 true => {
@@ -219,18 +223,24 @@ impl Full {
                         || schedule.effort() - found_at
                             > (CHECK_DELAY_IN_COSTS * cost).max(CHECK_DELAY_SHARE * found_at)
                 }
-                false => {
-                    schedule.account(FINISHING).effort.get() + cost
-                        < FINISHING_SHARE * schedule.effort()
-                }
+                false => spent + cost < FINISHING_SHARE * schedule.effort(),
             };
             let account = if is_best { CHECKS } else { FINISHING };
-            (is_due || is_ending).then(|| self.chores.finish(self.context(run, account), id))
+            let is_affordable = is_best
+                || steps == SMOOTH_CHECK_STEPS
+                || spent + cost < LARGEST_ROUGH_SHARE * schedule.effort();
+            (is_due || (is_ending && is_affordable))
+                .then(|| self.chores.finish(self.context(run, account), id))
         };
         (self.chores.enumerate(baseline, is_ending))
             .or_else(|| self.chores.refine_best_point(baseline, is_ending))
             .or_else(|| chores::list_tied_points(baseline, at))
             .or_else(finish)
+            .or_else(|| self.chores.profile(self.context(run, CHECKS), at))
+    }
+
+    pub fn take_profiles(&self) -> Vec<Profile> {
+        self.chores.profiles.take()
     }
 
     /// The converged and the unbounded entries, in the plain view.

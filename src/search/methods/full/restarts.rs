@@ -38,8 +38,8 @@ pub struct Restarts {
 impl Restarts {
     pub fn claim(&self, at: &Situation) -> Option<Claim> {
         let share = if at.tied > 1 { SHARE_WITH_TIES } else { SHARE_WITH_SOLE_BEST };
-        // They begin only when the run would otherwise settle.
-        let is_needed = at.needs_evidence.is_some() && at.impatience >= 1.0;
+        // They begin only when the run would otherwise settle. A fit's guesses are whole searches already.
+        let is_needed = at.needs_evidence.is_some() && at.impatience >= 1.0 && !at.has_guesses;
         (is_needed && !self.is_running.get()).then_some(Claim { share, handicap: 0.0 })
     }
 

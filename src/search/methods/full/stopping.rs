@@ -22,6 +22,8 @@ const LEAST_ARRIVALS_IF_SOLE: u32 = 3;
 /// So many surveys of surroundings are shared among the best optima. Each gets from one to the most.
 const SHARED_SURVEYS: usize = 24;
 pub const MOST_SURVEYS: usize = 8;
+/// Noisy data seldom has twins at all.
+const MOST_SURVEYS_OF_FIT: usize = 1;
 
 /// The effort since the last find, as a share of what it takes to give up. `caution` scales that.
 pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
@@ -37,16 +39,17 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
     const DISCRETE_FACTOR: f64 = 1.5;
     /// The wait is also at least so many times as long as all the finds took.
     const SINCE_FINDS: f64 = 2.0;
-    /// In a fit most descents end where a term has vanished, so it shows few basins although the best
-    /// is hard to hit. Its wait grows with the square of its terms, of two parameters each, up to this.
-    const MOST_FIT_TERMS: f64 = 3.0;
+    /// Guesses that follow the data cover a fit's basins far faster than starts at random.
+    const WITH_GUESSES: f64 = 0.2;
+    /// Each is a whole search, so their least wait shrinks with every arrival, to nothing at so many.
+    const CONVINCING_ARRIVALS: f64 = 20.0;
     let axes = at.axes.min(MOST_AXES) as f64;
-    let by_terms =
-        if at.is_fit { (0.5 * axes - 1.0).clamp(1.0, MOST_FIT_TERMS).powi(2) } else { 1.0 };
     // Ends that miss the roots say nothing of how many roots there are.
     let basins = if at.has_trails { at.tied } else { at.basins };
     let basins = basins.min(MOST_BASINS_PER_AXIS * at.axes).min(MOST_BASINS) as f64;
-    let steps = STEPS_PER_AXIS * (1.0 + axes) * by_terms + STEPS_PER_BASIN * basins;
+    let steps = STEPS_PER_AXIS * (1.0 + axes) + STEPS_PER_BASIN * basins;
+    let by_arrivals = (1.0 - f64::from(at.arrivals) / CONVINCING_ARRIVALS).max(0.0);
+    let caution = if at.has_guesses { WITH_GUESSES * by_arrivals * caution } else { caution };
     let least =
         caution * steps * at.step_effort * if at.is_discrete { DISCRETE_FACTOR } else { 1.0 };
     (schedule.effort() - schedule.effort_at_find())
@@ -88,7 +91,8 @@ pub fn lacks_surveys(archive: &Archive, id: Id, at: &Situation) -> bool {
         !at.is_discrete && archive[id].is_converged() && archive[id].shape != Shape::Continuum;
     has_surroundings
         && (archive.arrivals(id).surveys as usize)
-            < (SHARED_SURVEYS / at.tied.max(1)).clamp(1, MOST_SURVEYS)
+            < (SHARED_SURVEYS / at.tied.max(1))
+                .clamp(1, if at.has_guesses { MOST_SURVEYS_OF_FIT } else { MOST_SURVEYS })
 }
 
 /// Finds the best optima that too few searches have reached, or around which too few have looked.

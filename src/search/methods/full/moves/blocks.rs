@@ -78,7 +78,7 @@ impl Move for Blocks {
             (false, false) => SHARE_WITH_SOLE_BEST,
         };
         let share = share + FIND_BONUS * account.find_share().powi(2);
-        let applies = at.axes >= LEAST_AXES && at.basins > 0 && !at.is_discrete;
+        let applies = at.axes >= LEAST_AXES && at.basins > 0 && !at.is_discrete && !at.has_guesses;
         applies.then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }
 

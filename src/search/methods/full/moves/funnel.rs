@@ -192,7 +192,7 @@ impl Held {
 /// Whether a cloud is too small to see anything that a refiner would not.
 fn is_spent(context: Context, ellipsoid: &Ellipsoid) -> bool {
     const LEAST_SPREAD: f64 = 1e-11;
-    !(ellipsoid.spread() > LEAST_SPREAD) || context.run().is_stale()
+    !(LEAST_SPREAD..f64::INFINITY).contains(&ellipsoid.spread()) || context.run().is_stale()
 }
 
 /// Shrinks a copy of a cloud, until the slopes have finished its work or its basin is not worth more.

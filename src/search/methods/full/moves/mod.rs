@@ -4,6 +4,7 @@ mod blocks;
 mod crowds;
 mod dive;
 mod funnel;
+mod guesses;
 mod inheritance;
 mod magnitudes;
 mod scan;
@@ -50,10 +51,11 @@ pub struct Moves {
     trails: trails::Trails,
     blocks: blocks::Blocks,
     crowds: crowds::Crowds,
+    guesses: guesses::Guesses,
 }
 
 impl Moves {
-    pub const COUNT: usize = 11;
+    pub const COUNT: usize = 12;
 
     /// In the order of their accounts, with the schedule's baseline first.
     pub fn all(&self) -> [&dyn Move; Self::COUNT] {
@@ -69,6 +71,7 @@ impl Moves {
             &self.trails,
             &self.blocks,
             &self.crowds,
+            &self.guesses,
         ]
     }
 }
@@ -78,7 +81,6 @@ const HEADS: usize = 2;
 /// What the moves' epochs have in common.
 fn recipe(axes: usize) -> Recipe {
     /// Epochs are short, so a larger network would cost time and have none in which to learn.
-
     const WIDTH: usize = 4;
     /// Nearly fresh chromosomes each generation: the archive does the remembering.
     const MUTATION_RATE: f64 = 0.4;

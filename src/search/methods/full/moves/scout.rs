@@ -46,7 +46,7 @@ impl Move for Scouts {
         /// With one best optimum, and with several: once two tie, further ones are likely, and
         /// scouts are what finds the rough ones.
         const SHARE_WITH_SOLE_BEST: f64 = 1.4;
-        const SHARE_WITH_TIES: f64 = 4.0;
+        const SHARE_WITH_TIES: f64 = 5.0;
         /// Gradients make the other moves cheaper, but not this one.
         const WITH_GRADIENTS: f64 = 0.1;
         /// In steps of refinement, so that simple problems are solved before any scout sets out.

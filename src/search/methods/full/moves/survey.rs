@@ -56,8 +56,9 @@ pub struct Surveys {
 impl Move for Surveys {
     fn claim(&self, at: &Situation, _: &Account) -> Option<Claim> {
         let descents_cost_much = at.tied <= 1 && !at.has_gradients && at.axes > FEW_AXES;
-        // A climb from a random point seldom meets many constraints, so a dive goes first.
-        let handicap = f64::from(at.is_relaxable && at.is_constrained);
+        // A climb from a random point seldom meets many constraints, so a dive goes first, as a
+        // fit's guess does.
+        let handicap = f64::from((at.is_relaxable && at.is_constrained) || at.has_guesses);
         Some(Claim { share: if descents_cost_much { SHARE_BY_DIFFERENCES } else { 1.0 }, handicap })
     }
 
@@ -93,8 +94,11 @@ async fn survey<'a>(
     let counted_axes =
         axes.min(if opens_black_box { COUNTED_BLACK_BOX_AXES } else { COUNTED_AXES });
     let size = (BASE_SIZE + SIZE_PER_AXIS * counted_axes) as f64 * GROWTH.powi(earlier as i32);
-    let recipe =
-        Recipe { generations: GENERATIONS, offset_spread: HEAD_OFFSET, ..super::recipe(axes) };
+    let recipe = Recipe {
+        generations: if opens_black_box && context.run().is_fit() { 1 } else { GENERATIONS },
+        offset_spread: HEAD_OFFSET,
+        ..super::recipe(axes)
+    };
     let recipe = recipe.sized(settings, (size as usize).min(context.largest_generation()));
     let region = settings.start_region.as_deref().filter(|_| {
         earlier == 0
@@ -112,7 +116,7 @@ async fn survey<'a>(
         .findings
         .median_value
         .set(samples.get(samples.len() / 2).map(|median| median.score.value));
-    if opens_black_box && axes > FEW_AXES && !samples.is_empty() {
+    if opens_black_box && axes > FEW_AXES && !context.run().is_fit() && !samples.is_empty() {
         follow_trend(context, &samples[..=(TREND_SHARE * samples.len() as f64) as usize]).await;
     }
     let share = match settings.optima {
