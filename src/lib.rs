@@ -25,6 +25,7 @@ mod least_squares;
 pub mod limits;
 pub mod model;
 pub mod problem;
+pub mod proof;
 pub mod record;
 pub mod report;
 pub mod search;

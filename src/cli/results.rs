@@ -70,7 +70,17 @@ pub fn describe(result: &RunResult, warnings: &[String]) -> String {
         summary += &result.evidence().map_or(String::new(), |evidence| format!("; {evidence}"));
     }
     summary += if shown.len() < result.optima.len() { "; optima.csv has them all." } else { "." };
-    parts.push(warnings.iter().fold(summary, |text, warning| format!("{text}\n{warning}")));
+    let proved = result
+        .proof
+        .as_ref()
+        .and_then(|proof| proof.says.as_ref())
+        .filter(|says| result.message.as_ref().is_none_or(|message| !message.contains(*says)));
+    parts.push(
+        proved
+            .into_iter()
+            .chain(warnings)
+            .fold(summary, |text, warning| format!("{text}\n{warning}")),
+    );
     parts.join("\n\n")
 }
 

@@ -8,8 +8,9 @@ use super::run::Manner;
 use super::signals::Signals;
 
 /// The keys that do not change what the search asks for.
-const CHANGEABLE: [&str; 7] = [
+const CHANGEABLE: [&str; 8] = [
     "stop",
+    "prove",
     "objective.fit.data",
     "objective.program.command",
     "objective.program.directory",

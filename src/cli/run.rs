@@ -27,6 +27,9 @@ pub struct Run {
     /// The seed of all randomness
     #[arg(long, value_name = "N")]
     seed: Option<u64>,
+    /// Goes on until it is proved that the formula has no other optimum, or stop.seconds ends it
+    #[arg(long)]
+    prove: bool,
     /// The run's folder, which must be new or empty [default: a new one under runs/]
     #[arg(long, short, value_name = "DIR")]
     out: Option<PathBuf>,
@@ -54,6 +57,9 @@ impl Run {
         if let Some(seed) = self.seed {
             document.set("seed", seed.into())?;
         }
+        if self.prove {
+            document.set("prove", true.into())?;
+        }
         let job = document.build()?;
         let signals = Signals::catch()?;
         let folder = match &self.out {
@@ -79,8 +85,16 @@ impl Watcher for Display<'_> {
                 .filter(|_| now.feasible)
                 .map_or("none yet".into(), |best| rounded(best, 8));
             self.bar.set_position(now.counts.evaluations);
-            self.bar
-                .set_message(format!("best {best}, {}", counted(now.optima, "optimum", "optima")));
+            let (boxes, waiting) = now.boxes;
+            let proof = if waiting > 0 {
+                format!("; proof: {boxes} boxes done, {waiting} open")
+            } else {
+                String::new()
+            };
+            self.bar.set_message(format!(
+                "best {best}, {}{proof}",
+                counted(now.optima, "optimum", "optima")
+            ));
         }
         self.signals.status().is_none()
     }

@@ -46,6 +46,8 @@ pub struct Config {
     pub method: Method,
     #[serde(default)]
     pub optima: Wanted,
+    /// Whether to prove that a formula has no other optimum: `"auto"` (with a little effort), `true` or `false`.
+    pub prove: Option<Value>,
     /// The default is 1.
     #[serde(default, deserialize_with = "crate::text::whole")]
     pub seed: Option<u64>,

@@ -2,7 +2,7 @@
 
 use super::schema::{Config, StartConfig};
 use crate::problem::{Domain, Problem, Space, Traits};
-use crate::search::Settings;
+use crate::search::{Method, Prove, Settings};
 use crate::{Error, Result, refuse};
 
 const DEFAULT_SEED: u64 = 1;
@@ -18,7 +18,21 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
             .read(point)
             .map_err(|cause| Error::Input(format!("start.points[{index}]: {cause}")))
     };
+    let is_formula = config.objective.fit.is_none() && config.objective.program.is_none();
+    let prove = match &config.prove {
+        None => Prove::Auto,
+        Some(given) if given == "auto" => Prove::Auto,
+        Some(given) if *given == false => Prove::Never,
+        Some(given) if *given != true => {
+            refuse!("prove: must be \"auto\", true or false, not {given}")
+        }
+        Some(_) if is_formula && config.method == Method::Full => Prove::Always,
+        Some(_) => {
+            refuse!("prove: only a formula or equations can be proved, under the method full")
+        }
+    };
     let settings = Settings {
+        prove,
         method: config.method,
         optima: config.optima,
         seed: config.seed.unwrap_or(DEFAULT_SEED),

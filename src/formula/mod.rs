@@ -19,9 +19,10 @@ use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
 pub use evaluate::{Block, Evaluation, Extras, LANES, Scratch};
 pub use lower::{Compiler, Definition, Scope};
+pub use operation::{Binary, Unary};
 pub use structure::{Addend, Shift};
 pub use syntax::is_name;
-pub use tape::{Slot, Tape};
+pub use tape::{Fold, Op, Slot, Tape};
 
 use crate::{Error, Result};
 

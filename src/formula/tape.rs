@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::operation::{Binary, Unary};
 use super::squares;
@@ -75,6 +75,17 @@ impl Op {
     }
 }
 
+/// An operation on constants that was done while compiling.
+#[derive(Clone, Debug)]
+pub enum Fold {
+    Sum(Box<[f64]>),
+    Unary(Unary, f64),
+    Binary(Binary, f64, f64),
+}
+
+/// Past so many, the folds are no longer kept.
+const MOST_FOLDS: usize = 1_000_000;
+
 /// A compiled set of formulas over shared inputs.
 #[derive(Debug)]
 pub struct Tape {
@@ -87,6 +98,8 @@ pub struct Tape {
     /// If the first output is a sum of squares: what is squared, and the sign of the weights.
     pub(super) residuals: Vec<Output>,
     squares_sign: f64,
+    /// Those that may have rounded, with their results, in the order they were done.
+    folds: Vec<(Fold, f64)>,
     work: usize,
 }
 
@@ -127,7 +140,42 @@ impl Tape {
         builder.finish(&outputs, outputs.len())
     }
 
-    pub(super) fn slots(&self) -> usize {
+    pub fn ops(&self) -> &[Op] {
+        &self.ops
+    }
+
+    pub fn slot_of(&self, output: usize) -> Slot {
+        self.outputs[output].slot
+    }
+
+    pub fn residual_slots(&self) -> impl Iterator<Item = Slot> {
+        self.residuals.iter().map(|residual| residual.slot)
+    }
+
+    /// Nothing, if there were too many to keep.
+    pub fn folds(&self) -> Option<&[(Fold, f64)]> {
+        (self.folds.len() < MOST_FOLDS).then_some(&self.folds)
+    }
+
+    /// For each input, whether an output depends on it.
+    pub fn inputs_of(&self, output: usize) -> Vec<bool> {
+        let (Output { slot, runs }, mut is_used) =
+            (&self.outputs[output], vec![false; self.inputs]);
+        let mut note = |slot: Slot| {
+            is_used
+                .get_mut((slot as usize).wrapping_sub(1))
+                .into_iter()
+                .for_each(|is_used| *is_used = true)
+        };
+        note(*slot);
+        runs.iter()
+            .cloned()
+            .flatten()
+            .for_each(|index| self.ops[index as usize].for_each_operand(&mut note));
+        is_used
+    }
+
+    pub fn slots(&self) -> usize {
         1 + self.inputs + self.ops.len()
     }
 }
@@ -138,11 +186,20 @@ pub struct Builder {
     inputs: usize,
     ops: Vec<Op>,
     known: FxHashMap<Op, Slot>,
+    folds: Vec<(Fold, f64)>,
+    /// The sizes of the whole numbers that have come of rounding, as 1 does of 0.1 · 10.
+    rounded_wholes: FxHashSet<u64>,
 }
 
 impl Builder {
     pub fn new(inputs: usize) -> Self {
-        Self { inputs, ops: Vec::new(), known: FxHashMap::default() }
+        Self {
+            inputs,
+            ops: Vec::new(),
+            known: FxHashMap::default(),
+            folds: Vec::new(),
+            rounded_wholes: FxHashSet::default(),
+        }
     }
 
     pub fn operations(&self) -> usize {
@@ -161,11 +218,45 @@ impl Builder {
         if term.weight() == 1.0 { term.slot } else { self.push(Op::Sum([term].into())).slot }
     }
 
+    /// Whether `x` is a whole number that no rounding has led to, and small enough to compute with exactly.
+    fn is_exact(&self, x: f64) -> bool {
+        const LARGEST: f64 = 1e14;
+        x.abs() < LARGEST
+            && (x as i64) as f64 == x
+            && !self.rounded_wholes.contains(&x.abs().to_bits())
+    }
+
+    /// The constant `result`. Unless it `is_exact`, a proof needs to know where it came from.
+    fn folded(&mut self, result: f64, is_exact: bool, fold: impl FnOnce() -> Fold) -> Term {
+        if !(is_exact && result.abs() < 1e14 && result.fract() == 0.0)
+            && self.folds.len() < MOST_FOLDS
+        {
+            self.folds.push((fold(), result));
+            self.rounded_wholes.extend((result.fract() == 0.0).then(|| result.abs().to_bits()));
+        }
+        Term::constant(result)
+    }
+
+    /// `factor` times a term. A factor that is 1 only by rounding is kept, for the same reason.
+    fn scaled(&mut self, factor: f64, term: Term) -> Term {
+        let scaled = Term::new(factor, self.slot(term));
+        if factor.abs() == 1.0 && !self.is_exact(factor) {
+            self.push(Op::Sum([scaled].into()))
+        } else {
+            scaled
+        }
+    }
+
     pub fn sum(&mut self, terms: &[Term]) -> Term {
         match terms {
             [only] => *only,
             _ if terms.iter().all(|term| term.slot == ONE) => {
-                Term::constant(terms.iter().fold(0.0, |sum, term| sum + term.weight()))
+                let numbers = terms.iter().map(|term| term.weight());
+                let is_exact = numbers.clone().all(|x| self.is_exact(x))
+                    && self.is_exact(numbers.clone().map(f64::abs).sum());
+                self.folded(numbers.clone().fold(0.0, |sum, x| sum + x), is_exact, || {
+                    Fold::Sum(numbers.collect())
+                })
             }
             _ => self.push(Op::Sum(terms.into())),
         }
@@ -173,7 +264,11 @@ impl Builder {
 
     pub fn unary(&mut self, function: Unary, a: Term) -> Term {
         if let Some(a) = a.as_constant() {
-            return Term::constant(function.value(&[a])[0]);
+            let is_exact = self.is_exact(a)
+                && (a == 0.0
+                    || matches!(function, Unary::Abs | Unary::Sign)
+                    || (a == 1.0 && function == Unary::Log));
+            return self.folded(function.value(&[a])[0], is_exact, || Fold::Unary(function, a));
         }
         let a = self.slot(a);
         self.push(Op::Unary(function, a))
@@ -181,9 +276,24 @@ impl Builder {
 
     pub fn binary(&mut self, function: Binary, a: Term, b: Term) -> Term {
         match (function, a.as_constant(), b.as_constant()) {
-            (_, Some(a), Some(b)) => Term::constant(function.value(&[a], &[b])[0]),
-            (Binary::Multiply, Some(factor), None) => Term::new(factor, self.slot(b)),
-            (Binary::Multiply, None, Some(factor)) => Term::new(factor, self.slot(a)),
+            (_, Some(a), Some(b)) => {
+                let result = function.value(&[a], &[b])[0];
+                let keeps_wholes = match function {
+                    Binary::Power => b >= 0.0,
+                    Binary::Divide => a % b == 0.0,
+                    Binary::Atan2 | Binary::Hypot | Binary::ScaledVoigt => false,
+                    _ => true,
+                };
+                // A comparison of constants picks its branch as the numbers round.
+                let decides = matches!(function, Binary::Less | Binary::AtMost | Binary::Equal);
+                self.folded(
+                    result,
+                    decides || (keeps_wholes && self.is_exact(a) && self.is_exact(b)),
+                    || Fold::Binary(function, a, b),
+                )
+            }
+            (Binary::Multiply, Some(factor), None) => self.scaled(factor, b),
+            (Binary::Multiply, None, Some(factor)) => self.scaled(factor, a),
             (Binary::Power, None, Some(0.5)) => self.unary(Unary::Sqrt, a),
             (Binary::Power, None, Some(power)) if power.fract() == 0.0 && power.abs() <= 32.0 => {
                 self.whole_power(a, power as i32)
@@ -239,6 +349,7 @@ impl Builder {
             constraint_runs,
             residuals,
             squares_sign,
+            folds: self.folds,
             work,
         }
     }

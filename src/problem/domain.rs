@@ -248,6 +248,31 @@ impl Domain {
         }
     }
 
+    /// The first and the last of its values from `low` to `high`, if there are any.
+    pub fn within(&self, low: f64, high: f64) -> Option<(f64, f64)> {
+        let (first, last) = match self {
+            Self::Grid(grid) => {
+                let (near_low, near_high) = (grid.level(low), grid.level(high));
+                let first = (near_low.saturating_sub(1)..grid.levels)
+                    .map(|level| grid.value(level))
+                    .find(|&x| x >= low);
+                (
+                    first?,
+                    (0..grid.levels.min(near_high + 2))
+                        .rev()
+                        .map(|level| grid.value(level))
+                        .find(|&x| x <= high)?,
+                )
+            }
+            Self::Numbers(all) => (
+                *all.get(all.partition_point(|&x| x < low))?,
+                *all[..all.partition_point(|&x| x <= high)].last()?,
+            ),
+            Self::Range(_) | Self::Labels(_) => (low, high),
+        };
+        (first <= last).then_some((first, last))
+    }
+
     /// The position `steps` values further on, stopping at the ends.
     pub fn stepped(&self, position: f64, steps: i64) -> f64 {
         match self {

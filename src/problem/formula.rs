@@ -19,7 +19,7 @@ pub(super) const UNINTERRUPTED_WORK: usize = 200_000_000;
 const WORK_PER_SLOPE: usize = 16;
 
 /// Threads that start when there is first enough work for them.
-pub(super) struct Cores {
+pub struct Cores {
     threads: usize,
     pool: OnceLock<Option<rayon::ThreadPool>>,
 }
@@ -138,6 +138,10 @@ impl Objective for FormulaObjective {
             batch,
             ..Traits::default()
         }
+    }
+
+    fn formula(&self) -> Option<(Arc<Tape>, usize)> {
+        Some((self.tape.clone(), self.cores.threads))
     }
 
     fn groups(&self) -> Vec<Vec<usize>> {

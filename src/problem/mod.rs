@@ -12,7 +12,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use domain::{Domain, Grid, Range};
-pub use formula::FormulaObjective;
+pub use formula::{Cores, FormulaObjective};
 pub use objective::{
     Call, Derivatives, Detail, Objective, Outputs, Reply, Residuals, Sketch, Traits,
 };

@@ -1,8 +1,11 @@
 //! What the search asks of an objective, and what it gets back.
 
+use std::sync::Arc;
+
 use super::Problem;
 use super::fit::Guesser;
 use crate::Result;
+use crate::formula::Tape;
 
 /// A request to score one point.
 #[derive(Debug)]
@@ -167,6 +170,11 @@ pub trait Objective {
 
     /// A cheap approximation, on which to search before finishing on this objective.
     fn sketch(&self) -> Option<Sketch> {
+        None
+    }
+
+    /// The tape of the value and the constraints, if there is one, and the threads that may work on it.
+    fn formula(&self) -> Option<(Arc<Tape>, usize)> {
         None
     }
 

@@ -6,6 +6,7 @@ mod fit;
 mod folder;
 pub mod journal;
 mod learned;
+mod proof;
 mod replay;
 mod result;
 mod run;
@@ -15,6 +16,7 @@ mod wording;
 pub use fit::FitSummary;
 pub use folder::{Folder, write_atomically};
 pub use learned::LearnedRecord;
+pub use proof::ProofRecord;
 pub use result::{OptimumRecord, Quantity, RunResult};
 pub use run::{Ended, Watcher, execute};
 

@@ -5,9 +5,10 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{FORMAT, FitSummary};
+use super::{FORMAT, FitSummary, ProofRecord};
 use crate::config::Job;
 use crate::problem::Goal;
+use crate::proof::Status;
 use crate::search::{Found, Outcome, Stop};
 use crate::{AtPath, Result, refuse};
 
@@ -31,6 +32,8 @@ pub struct RunResult {
     pub message: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fit: Option<FitSummary>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub proof: Option<ProofRecord>,
     /// What a reader should know before trusting the list, in sentences.
     #[serde(default)]
     pub warnings: Vec<String>,
@@ -50,6 +53,11 @@ pub struct OptimumRecord {
     /// How many independent searches ended there. Results of 0.2.0 do not say.
     pub reached: Option<u32>,
     pub found_at: u64,
+    /// With a complete proof: the box that it stands for, and whether that holds exactly one root.
+    #[serde(rename = "box", skip_serializing_if = "Option::is_none")]
+    pub region: Option<Map<String, Value>>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub unique: bool,
     /// For the best optima of a fit, by parameter: null where there is none.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub standard_errors: Option<Map<String, Value>>,
@@ -141,6 +149,8 @@ impl RunResult {
                 continuum,
                 reached: Some(reached),
                 found_at,
+                region: None,
+                unique: false,
                 standard_errors: None,
                 intervals: None,
                 derived: None,
@@ -160,6 +170,7 @@ impl RunResult {
             warnings,
             optima: outcome.optima.iter().map(record).collect(),
             fit: None,
+            proof: None,
         }
     }
 
@@ -180,8 +191,11 @@ impl RunResult {
         serde_json::from_value(result).at(&path).map(Some)
     }
 
-    /// What a settled run's claim rests on.
+    /// What a settled run's claim rests on, unless that is a proof.
     pub fn evidence(&self) -> Option<String> {
+        if self.proof.as_ref().is_some_and(|proof| proof.status == Status::Complete) {
+            return None;
+        }
         let best = self.optima.iter().filter(|optimum| optimum.best && self.stop == Stop::Settled);
         let reached = best.map(|optimum| optimum.reached).collect::<Option<Vec<u32>>>()?;
         Some(match (reached.len(), *reached.iter().min()?) {

@@ -185,6 +185,7 @@ pub fn execute(
         message,
         [watcher.said.take(), caveats::warnings(job, &outcome)].concat(),
     );
+    outcome.proof.as_ref().inspect(|proof| super::proof::add(&mut result, &job.problem, proof));
     let last_generation = outcome.last_generation.as_deref();
     let written = [
         fit::add_statistics(&mut result, job, &outcome, threads),

@@ -75,6 +75,11 @@ fn optima(page: &mut Page, result: &RunResult) {
         result.stop,
 result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
     ));
+    result
+        .proof
+        .iter()
+        .filter_map(|proof| proof.says.as_ref())
+        .for_each(|says| page.paragraph(says));
     let Some(first) = result.optima.first() else { return };
 
     let names = first.coordinates().take(MOST_COLUMNS).map(|own| own.name);

@@ -21,9 +21,12 @@ pub use methods::{model_bytes, planned_evaluations};
 pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
 pub use runtime::{Counts, Expressed, Learned, Observer, Progress};
-pub use settings::{GaSettings, Method, Mode, ModelSettings, Settings, Stop, StopRules, Wanted};
+pub use settings::{
+    GaSettings, Method, Mode, ModelSettings, Prove, Settings, Stop, StopRules, Wanted,
+};
 
 use crate::problem::{Objective, Problem};
+use crate::proof::Prover;
 use methods::Methods;
 use runtime::{Driver, Run, Snapshot};
 
@@ -71,6 +74,11 @@ pub fn run(
     run.groups = objective.groups().into_iter().map(axes).collect();
     run.groups.retain(|group| !group.is_empty());
     run.guesser = objective.guesser();
+    let formula = objective.formula();
+    let is_formula = formula.is_some();
+    let provable =
+        formula.filter(|_| settings.prove != Prove::Never && settings.method == Method::Full);
+    run.prover = provable.and_then(|(tape, threads)| Prover::new(tape, problem, threads));
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
     let (mut optima, unbounded) = optima::list(methods.optima(&run), &run);
@@ -85,6 +93,7 @@ pub fn run(
         error: ending.err().or(closing.err()),
         counts: run.counts(),
         success_at: run.success_at(),
+        proof: is_formula.then(|| methods.proof(&run, &optima)),
         seconds: driver.seconds(),
         optima,
         unbounded,

@@ -7,6 +7,7 @@ use super::optima::{Found, Unbounded};
 use super::runtime::{Counts, Expressed, Learned};
 use super::settings::Stop;
 use crate::Error;
+use crate::proof::Proof;
 
 pub struct Outcome {
     pub stop: Stop,
@@ -23,6 +24,8 @@ pub struct Outcome {
     /// How many of the points asked for were expressed by heads.
     pub expressions: u64,
     pub learned: Learned,
+    /// Of a formula.
+    pub proof: Option<Proof>,
     /// The errors of the best optima of a program that is being fitted.
     pub profiles: Vec<Profile>,
     /// What cut the run short.
@@ -42,6 +45,7 @@ impl Outcome {
             success_at: None,
             last_generation: None,
             expressions: 0,
+            proof: None,
             profiles: Vec::new(),
             learned: Learned::default(),
             error: Some(error),

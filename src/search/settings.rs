@@ -12,6 +12,7 @@ use crate::problem::Traits;
 pub struct Settings {
     pub method: Method,
     pub optima: Wanted,
+    pub prove: Prove,
     pub seed: u64,
     pub stop: StopRules,
     /// How far from the best value an optimum may be and still count as best.
@@ -47,6 +48,17 @@ pub enum Wanted {
     Best,
     /// Lesser optima too.
     All,
+}
+
+/// How much effort goes into proving that a formula has no other optimum.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Prove {
+    /// A little.
+    #[default]
+    Auto,
+    /// As much as it takes.
+    Always,
+    Never,
 }
 
 /// The run ends at whichever rule holds first.

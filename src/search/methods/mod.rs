@@ -12,10 +12,11 @@ pub use full::Sketched;
 use super::epoch::Recipe;
 use super::local::Optimum;
 use super::local::profile::Profile;
-use super::optima::Arrivals;
+use super::optima::{Arrivals, Found};
 use super::runtime::{Evaluator, Next, Planner, Run, Task};
 use super::settings::{Method, Settings, Stop};
 use crate::problem::{Detail, Problem, Traits};
+use crate::proof::Proof;
 
 /// The state of each method. Only one is in use.
 #[derive(Default, Deserialize, Serialize)]
@@ -50,6 +51,10 @@ impl Methods {
 
     pub fn has_settled(&self) -> bool {
         self.full.has_settled.get()
+    }
+
+    pub fn proof(&self, run: &Run, optima: &[Found]) -> Proof {
+        self.full.proof(run, optima)
     }
 
     /// The errors that the search has found, and then those at the best point whose slopes are known.

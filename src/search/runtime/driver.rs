@@ -173,6 +173,7 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
                 .or(best.is_defined().then(|| self.run.problem.goal.orient(best.value))),
             feasible: best.is_feasible(),
             optima: log.optima,
+            boxes: log.boxes,
             ..generation
         }
     }

@@ -26,6 +26,7 @@ pub use view::View;
 use super::settings::Settings;
 use crate::problem::fit::Guesser;
 use crate::problem::{Derivatives, Problem, Sample, Traits};
+use crate::proof::Prover;
 use gate::{Gate, Tally};
 use progress::Log;
 
@@ -71,6 +72,7 @@ pub struct Run<'a> {
     /// The groups of axes that the objective says belong together.
     pub groups: Vec<Vec<usize>>,
     pub guesser: Option<Guesser>,
+    pub prover: Option<Prover>,
     /// Of a program that is being fitted: its best point whose slopes are known, in the plain view.
     pub linearised: RefCell<Option<Rc<Sample>>>,
     /// The view in which the gate keeps samples.
@@ -97,6 +99,7 @@ impl<'a> Run<'a> {
             traits,
             groups: Vec::new(),
             guesser: None,
+            prover: None,
             linearised: RefCell::default(),
             plain_view: View::plain(&problem.space),
             gate,
@@ -187,6 +190,11 @@ impl<'a> Run<'a> {
 
     pub fn keep_as_last_generation(&self, expressed: Rc<Expressed>) {
         self.log.borrow_mut().last_generation = Some(expressed);
+    }
+
+    /// Notes how many boxes the prover has examined, and how many wait.
+    pub fn log_proof(&self, boxes: u64, waiting: usize) {
+        self.log.borrow_mut().boxes = (boxes, waiting);
     }
 
     /// Notes how many optima would be listed now.

@@ -25,6 +25,8 @@ pub struct Progress {
     pub loss: Option<f64>,
     pub head_spread: Option<f64>,
     pub diversity: Option<f64>,
+    /// Those that the prover has examined, and those that wait.
+    pub boxes: (u64, usize),
     pub optima: usize,
 }
 
@@ -75,6 +77,7 @@ pub struct Log {
     pub epochs: u64,
     /// How many would be listed now.
     pub optima: usize,
+    pub boxes: (u64, usize),
     pub expressions: u64,
     pub learned: Learned,
     /// The latest row passed on.

@@ -9,11 +9,12 @@ use super::schedule::{Claim, Schedule};
 use crate::search::runtime::{Evaluator, Run, Task, View};
 use crate::search::settings::Wanted;
 
-/// The schedule's accounts that follow the moves': for restarts, for checking the best optima, and
-/// for finishing lesser ones.
+/// The schedule's accounts that follow the moves': for restarts, for checking the best optima, for
+/// finishing lesser ones, and for following the prover's leads.
 pub const RESTARTS: usize = Moves::COUNT;
 pub const CHECKS: usize = RESTARTS + 1;
 pub const FINISHING: usize = CHECKS + 1;
+pub const PROOF: usize = FINISHING + 1;
 
 #[derive(Deserialize, Serialize)]
 pub struct Campaign {
@@ -25,7 +26,7 @@ pub struct Campaign {
 impl Campaign {
     pub fn new(is_restart: bool) -> Self {
         let findings = Findings { is_restart, ..Findings::default() };
-        Self { findings, schedule: Schedule::new(FINISHING + 1), moves: Moves::default() }
+        Self { findings, schedule: Schedule::new(PROOF + 1), moves: Moves::default() }
     }
 
     pub fn context<'a>(&'a self, run: &'a Run<'a>, view: &'a View, account: usize) -> Context<'a> {

@@ -6,6 +6,7 @@ mod chores;
 mod context;
 mod focus;
 mod moves;
+mod proving;
 mod restarts;
 mod schedule;
 mod stopping;
@@ -16,15 +17,17 @@ use serde::{Deserialize, Serialize};
 
 pub use moves::largest_recipes;
 
+use crate::proof::Proof;
 use crate::search::local::profile::Profile;
 use crate::search::local::{Escape, Finish, Optimum};
-use crate::search::optima::Arrivals;
+use crate::search::optima::{Arrivals, Found};
 use crate::search::runtime::{Next, Run, Task};
-use crate::search::settings::Stop;
-use campaign::{CHECKS, Campaign, FINISHING, RESTARTS};
+use crate::search::settings::{Prove, Stop, Wanted};
+use campaign::{CHECKS, Campaign, FINISHING, PROOF, RESTARTS};
 use chores::Chores;
 use context::{Context, Situation};
 use focus::Focus;
+use proving::Proving;
 use restarts::Restarts;
 use schedule::Schedule;
 use stopping::Evidence;
@@ -68,6 +71,7 @@ pub struct Full {
     restarts: Restarts,
     chores: Chores,
     evidence: Evidence,
+    proving: Proving,
     focus: Focus,
     /// The effort at which the window is next reconsidered.
     next_focus: Cell<f64>,
@@ -86,6 +90,7 @@ impl Default for Full {
             restarts: Restarts::default(),
             chores: Chores::default(),
             evidence: Evidence::default(),
+            proving: Proving::default(),
             focus: Focus::default(),
             next_focus: Cell::new(0.0),
             changes_without_find: Cell::default(),
@@ -113,12 +118,18 @@ impl Full {
         if let Some(task) = self.start(run) {
             return Next::Task(task);
         }
-        let (situation, settled) = self.assess(run);
-        let stops = run.is_exhausted() || (run.settings.stop.when_settled() && run.may_stop());
+        let (situation, has_settled) = self.assess(run);
+        let is_proved = self.proving.is_conclusive(self.context(run, PROOF), has_settled);
+        let settled = has_settled || (is_proved && run.settings.optima == Wanted::Best);
+        let may_end = run.settings.stop.when_settled() || run.settings.prove == Prove::Always;
+        let stops = run.is_exhausted() || (may_end && run.may_stop());
         // A run finishes its list on settling even if it goes on, so that turning the rule off on a
         // resume changes nothing that came before.
         let is_ending = settled && (stops || !self.has_settled.get());
-        if let Some(chore) = self.chore(run, &situation, is_ending) {
+        let proof = || {
+            self.proving.turn(self.context(run, PROOF), &situation, has_settled).filter(|_| idle)
+        };
+        if let Some(chore) = self.chore(run, &situation, is_ending).or_else(proof) {
             return Next::Task(chore);
         } else if is_ending && !idle {
             return Next::Wait;
@@ -237,6 +248,10 @@ impl Full {
             .or_else(|| chores::list_tied_points(baseline, at))
             .or_else(finish)
             .or_else(|| self.chores.profile(self.context(run, CHECKS), at))
+    }
+
+    pub fn proof(&self, run: &Run, optima: &[Found]) -> Proof {
+        self.proving.verdict(self.context(run, PROOF), optima)
     }
 
     pub fn take_profiles(&self) -> Vec<Profile> {
