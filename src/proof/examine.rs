@@ -15,6 +15,8 @@ pub struct Examined {
     pub bound: f64,
     /// The value at its centre is no higher. It is infinite unless that point is surely feasible.
     pub at_centre: f64,
+    /// How far rounding may have moved that value.
+    pub rounding: f64,
     pub centre: Vec<f64>,
     /// For each side, how much of the doubt it causes.
     pub blame: Vec<f64>,
@@ -127,13 +129,13 @@ impl<'a> Examiner<'a> {
             });
         let at_centre =
             if is_feasible { self.oriented(self.at.value(value)).high } else { f64::INFINITY };
-        let mut blame = vec![0.0; part.len()];
+        let (rounding, mut blame) = (self.at.value(value).width(), vec![0.0; part.len()]);
         if self.target.is_root {
             for row in residuals.iter().map(|&(slot, range)| (vec![(slot, 1.0)], range)) {
                 self.by_slopes(&row, &point, part, &mut blame)?;
             }
             newton::step(&residuals, (&mut self.over, &self.at), &point, part)?;
-            return Some(Examined { bound, at_centre, centre, blame });
+            return Some(Examined { bound, at_centre, rounding, centre, blame });
         }
 
         let in_doubt = |&(slot, range): &(Slot, Interval)| {
@@ -193,7 +195,7 @@ impl<'a> Examiner<'a> {
                     .then_some(Interval::point(end))?;
             }
         }
-        (bound <= cut).then_some(Examined { bound, at_centre, centre, blame })
+        (bound <= cut).then_some(Examined { bound, at_centre, rounding, centre, blame })
     }
 
     /// The mean value form of a row: narrows the box by it, and gives the row's values and slopes unless it

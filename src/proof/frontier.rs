@@ -58,6 +58,7 @@ pub struct Lead {
     pub sides: Vec<Interval>,
     /// The value there is no higher.
     value: f64,
+    rounding: f64,
 }
 
 #[derive(Default, Deserialize, Serialize)]
@@ -150,10 +151,16 @@ impl Frontier {
         const DEPTH_SHARE: u64 = 512;
         let each = (self.work / DEPTH_SHARE).min(work / MOST_TAKEN as u64);
         let count = (self.waiting() / LARGEST_SHARE)
-            .min((work / each.max(prover.program.tape.work() as u64)) as usize)
+            .min((work / each.max(prover.program.work)) as usize)
             .clamp(1, MOST_TAKEN);
-        let taken: Vec<Node> =
-            (0..count).filter_map(|_| self.overflow.pop().or_else(|| self.queue.pop())).collect();
+        // While a better value is possible, the boxes that can only tie wait.
+        let is_urgent = |node: &Node| node.bound < target.floor();
+        let urgency = self.queue.peek().map(is_urgent);
+        let mut take = || {
+            let is_due = self.queue.peek().map(is_urgent) == urgency;
+            self.overflow.pop().or_else(|| is_due.then(|| self.queue.pop())?)
+        };
+        let taken: Vec<Node> = (0..count).map_while(|_| take()).collect();
         let harvests =
             prover.cores.map(&taken, (each * WORK_PER_OPERATION) as usize * count, |node, _| {
                 self.descend(prover, target, node, each)
@@ -221,6 +228,7 @@ impl Frontier {
                 point: examined.centre,
                 sides: node.sides.clone(),
                 value: examined.at_centre,
+                rounding: examined.rounding,
             };
             harvest.lead = Some(lead).filter(|lead| self.is_new(prover, target, lead));
             let Some(side) = side else {
@@ -249,6 +257,8 @@ impl Frontier {
         /// Boxes survive up to so many of their widths from an optimum. Each lead in vain adds to that.
         const FAR: f64 = 30.0;
         const SPARE_LEADS: usize = 30;
+        /// Where rounding exceeds this share of the best value, and this much, anything may seem to tie.
+        const MOST_ROUNDING: (f64, f64) = (1e-9, 1e-12);
         if lead.value < target.value - (target.cut - target.value)
             || (lead.value.is_finite() && !target.value.is_finite())
         {
@@ -260,12 +270,15 @@ impl Frontier {
             .map(|(side, scale)| side.width() / side.magnitude().max(*scale))
             .fold(0.0, f64::max);
         let reach = FAR * (1 + self.tried.len().saturating_sub(target.known.len())) as f64 * width;
+        // Rounding makes points tie along a cusp or a very flat floor. Roots are told apart more finely.
+        let reach = if target.is_root { reach } else { reach.max(SMALL) };
         let is_far = |point: &Vec<f64>| {
             sides().zip(point).any(|((side, scale), x)| {
                 (side.middle() - x).abs() > reach * side.magnitude().max(*scale)
             })
         };
         width < SMALL
+            && lead.rounding <= (MOST_ROUNDING.0 * target.value.abs()).max(MOST_ROUNDING.1)
             && self.tried.len() < SPARE_LEADS + 2 * target.known.len()
             && !target.has_continuum
             && self.tried.iter().chain(target.known.iter().map(|known| &known.point)).all(is_far)

@@ -211,6 +211,8 @@ pub fn argument(function: Unary, x: Interval, y: Interval) -> Interval {
         Unary::Ceil => stepped(-1.0, 0.0),
         Unary::Round => stepped(-0.5, 0.5),
         Unary::Cbrt => y * y.square(),
+        Unary::Sign if y.low > -1.0 => Interval::POSITIVE,
+        Unary::Sign if y.high < 1.0 => -Interval::POSITIVE,
         _ => x,
     })
 }
@@ -295,6 +297,11 @@ pub fn factor(own: Interval, product: Interval, other: Interval) -> Interval {
     }
 }
 
+/// The parts of `a` and `b` where `a` may be no greater.
+fn in_order(a: Interval, b: Interval) -> [Interval; 2] {
+    [Interval::new(a.low, a.high.min(b.high)), Interval::new(a.low.max(b.low), b.high)]
+}
+
 /// The parts of `a` and `b` that may give a value in `y`.
 pub fn arguments(function: Binary, a: Interval, b: Interval, y: Interval) -> [Interval; 2] {
     let (at_least, at_most) =
@@ -307,6 +314,12 @@ pub fn arguments(function: Binary, a: Interval, b: Interval, y: Interval) -> [In
             .map(|(own, other)| own.meet(if other.low > y.high { y } else { at_least })),
         Binary::Max => [(a, b), (b, a)]
             .map(|(own, other)| own.meet(if other.high < y.low { y } else { at_most })),
+        Binary::Less | Binary::AtMost if y.low > 0.0 => in_order(a, b),
+        Binary::Less | Binary::AtMost if y.high < 1.0 => {
+            let [b, a] = in_order(b, a);
+            [a, b]
+        }
+        Binary::Equal if y.low > 0.0 => [a.meet(b); 2],
         Binary::Hypot => [a, b].map(|side| side.meet(Interval::new(-y.high, y.high))),
         _ => [a, b],
     }

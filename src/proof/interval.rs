@@ -28,14 +28,13 @@ pub(super) fn above(x: f64, places: f64) -> f64 {
 fn sum_below(a: f64, b: f64) -> f64 {
     let sum = a + b;
     let part = sum - a;
-    match (a - (sum - part)) + (b - part) {
-        error if error >= 0.0 => sum,
-        _ if sum.is_nan() => f64::NEG_INFINITY,
-        _ => below(sum, 1.0),
-    }
+    let is_low = (a - (sum - part)) + (b - part) >= 0.0;
+    // A branch on the error's sign would be mispredicted half the time.
+    let bound = std::hint::select_unpredictable(is_low, sum, below(sum, 1.0));
+    greater(bound, f64::NEG_INFINITY)
 }
 
-// Unlike the standard ones, these need not look for NaN.
+// Unlike the standard ones, these do not look for NaN: they give `b` if either is.
 #[inline(always)]
 fn lesser(a: f64, b: f64) -> f64 {
     if a < b { a } else { b }
@@ -50,6 +49,7 @@ impl Interval {
     pub const ALL: Self = Self::new(f64::NEG_INFINITY, f64::INFINITY);
     pub const EMPTY: Self = Self::new(f64::INFINITY, f64::NEG_INFINITY);
     pub const POSITIVE: Self = Self::new(0.0, f64::INFINITY);
+    pub const ABOVE_ZERO: Self = Self::new(0f64.next_up(), f64::INFINITY);
     pub const ZERO: Self = Self::point(0.0);
     pub const ONE: Self = Self::point(1.0);
 
@@ -127,7 +127,10 @@ impl Interval {
     #[inline(always)]
     pub fn square(self) -> Self {
         let size = self.abs();
-        size * size
+        if size.is_point() {
+            return size * size;
+        }
+        Self::new(size.low * size.low, size.high * size.high).widened(1.0).meet(Self::POSITIVE)
     }
 
     /// Of its part at or above zero.
@@ -143,6 +146,16 @@ impl Interval {
     /// The numbers in it whose size lies in `sizes`.
     pub fn with_size(self, sizes: Self) -> Self {
         self.meet(sizes).hull(self.meet(-sizes))
+    }
+
+    /// Times a finite number. It is quicker than `*`, but rounds outward even where that is exact.
+    #[inline(always)]
+    pub fn scaled(self, factor: f64) -> Self {
+        if factor == 0.0 {
+            return Self::ZERO;
+        }
+        let (a, b) = (self.low * factor, self.high * factor);
+        Self::new(lesser(a, b), greater(a, b)).widened(1.0)
     }
 
     /// The least and greatest of four products or quotients, rounded outward but not past a zero that
@@ -200,8 +213,7 @@ impl Mul for Interval {
     #[inline(always)]
     fn mul(self, other: Self) -> Self {
         let is_small_whole = |x: f64| f64::from(x as i16) == x;
-        if self.is_point()
-            && other.is_point()
+        if self.is_point() & other.is_point()
             && is_small_whole(self.low)
             && is_small_whole(other.low)
         {

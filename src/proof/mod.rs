@@ -72,7 +72,7 @@ impl Prover {
     }
 
     /// Roughly the operations in one pass over the tape.
-    pub fn work(&self) -> usize {
-        self.program.tape.work()
+    pub fn work(&self) -> u64 {
+        self.program.work
     }
 }

@@ -37,13 +37,13 @@ pub fn step(
     for (i, &own) in free.iter().enumerate() {
         let (mut row, mut right) = (vec![Interval::ZERO; count], Interval::ZERO);
         for (k, &(slot, range)) in residuals.iter().enumerate() {
-            let factor = Interval::point(inverse[(i, k)]);
-            right = right + factor * (range - at.value(slot));
+            let factor = inverse[(i, k)];
+            right = right + (range - at.value(slot)).scaled(factor);
             for (cell, &j) in
                 row.iter_mut().zip(&free).filter(|(_, j)| jacobian[k][**j] != Interval::ZERO)
             {
-                *cell = *cell + factor * jacobian[k][j];
-                over.work += 1;
+                *cell = *cell + jacobian[k][j].scaled(factor);
+                over.work += 2;
             }
         }
         for (cell, &j) in row.iter().zip(&free).filter(|(_, j)| **j != own) {

@@ -13,6 +13,9 @@ pub struct Program {
     /// The weights of all the sums in turn, and where each operation's begin.
     weights: Vec<Interval>,
     first_weights: Vec<usize>,
+    /// The time of each operation and of all, counted in additions.
+    works: Vec<u64>,
+    pub work: u64,
 }
 
 /// What the constants that were computed while compiling stand for, by their size.
@@ -77,7 +80,20 @@ impl Program {
                 weights.extend(terms.iter().map(|term| constants.get(term.weight())));
             }
         }
-        Some(Self { tape, weights, first_weights })
+        let works: Vec<u64> = tape.ops().iter().map(work).collect();
+        Some(Self { tape, weights, first_weights, work: 1 + works.iter().sum::<u64>(), works })
+    }
+}
+
+fn work(op: &Op) -> u64 {
+    const PRODUCT: u64 = 3;
+    const FUNCTION: u64 = 8;
+    match op {
+        Op::Sum(terms) => {
+            terms.iter().map(|term| if term.weight().abs() == 1.0 { 1 } else { PRODUCT }).sum()
+        }
+        Op::Binary(Binary::Multiply, ..) => PRODUCT,
+        _ => FUNCTION,
     }
 }
 
@@ -138,9 +154,9 @@ impl<'a> Sweep<'a> {
 
     /// Encloses every slot over the points of a box where it is defined.
     pub fn run(&mut self, inputs: &[Interval]) {
-        let Program { tape, weights, first_weights } = self.program;
+        let Program { tape, weights, first_weights, .. } = self.program;
         self.values[1..self.first].copy_from_slice(inputs);
-        self.work += tape.work() as u64;
+        self.work += self.program.work;
         for (index, op) in tape.ops().iter().enumerate() {
             let (mut is_continuous, mut is_defined) = (true, true);
             let mut operand = |slot: Slot| {
@@ -187,7 +203,7 @@ impl<'a> Sweep<'a> {
         required: impl Iterator<Item = (Slot, Interval)>,
         inputs: &mut [Interval],
     ) -> Option<()> {
-        let Program { tape, weights, first_weights } = self.program;
+        let Program { tape, weights, first_weights, .. } = self.program;
         self.narrowed.fill(None);
         for (slot, range) in required {
             self.require(slot, range)?;
@@ -199,7 +215,7 @@ impl<'a> Sweep<'a> {
             else {
                 continue;
             };
-            self.work += 2 * op.work() as u64;
+            self.work += 2 * self.program.works[index];
             match *op {
                 Op::Sum(ref terms) => {
                     let terms = terms
@@ -245,6 +261,14 @@ impl<'a> Sweep<'a> {
                 Op::Choose([condition, then, otherwise]) => match self.value(condition) {
                     Interval::ZERO => self.require(otherwise, y)?,
                     holds if !holds.holds(0.0) => self.require(then, y)?,
+                    _ if self.value(then).meet(y).is_empty() => {
+                        self.require(condition, Interval::ZERO)?;
+                        self.require(otherwise, y)?
+                    }
+                    holds if self.value(otherwise).meet(y).is_empty() => {
+                        self.require(condition, holds.with_size(Interval::ABOVE_ZERO))?;
+                        self.require(then, y)?
+                    }
                     _ => {}
                 },
             }
@@ -261,7 +285,7 @@ impl<'a> Sweep<'a> {
 
     /// After [`Self::run`]: the slopes by each input of a weighted sum of continuous slots.
     pub fn gradient(&mut self, slots: impl Iterator<Item = (Slot, f64)>) -> Vec<Interval> {
-        let (Program { tape, weights, first_weights }, mut last) = (self.program, 0);
+        let (Program { tape, weights, first_weights, .. }, mut last) = (self.program, 0);
         for (slot, weight) in slots {
             self.adjoints[slot as usize] = self.adjoints[slot as usize] + Interval::point(weight);
             last = last.max(slot as usize);
@@ -275,12 +299,12 @@ impl<'a> Sweep<'a> {
             if adjoint == Interval::ZERO {
                 continue;
             }
-            self.work += tape.ops()[index].work() as u64 + 1;
+            self.work += self.program.works[index] + 1;
             let value = |slot: Slot| self.values[slot as usize];
             let mut pass = |slot: Slot, slope: Interval| {
-                let slope = if slope.is_empty() { Interval::ALL } else { slope };
-                self.adjoints[slot as usize] =
-                    self.adjoints[slot as usize] + weighted(slope, adjoint);
+                let part = weighted(if slope.is_empty() { Interval::ALL } else { slope }, adjoint);
+                let sum = &mut self.adjoints[slot as usize];
+                *sum = if *sum == Interval::ZERO { part } else { *sum + part };
             };
             match tape.ops()[index] {
                 Op::Sum(ref terms) => terms

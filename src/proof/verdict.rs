@@ -27,10 +27,6 @@ impl Region {
     pub fn holds(&self, sides: &[Interval]) -> bool {
         sides.iter().zip(&self.sides).all(|(side, own)| side.is_within(*own))
     }
-
-    pub fn holds_point(&self, point: &[f64]) -> bool {
-        point.iter().zip(&self.sides).all(|(x, own)| own.holds(*x))
-    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -40,6 +36,8 @@ pub struct Proof {
     pub bound: Option<f64>,
     /// The lowest few boxes that are not ruled out.
     pub open: Vec<Vec<Interval>>,
+    /// Whether those are all that is left, and are too small to split.
+    pub has_only_specks: bool,
     pub boxes: u64,
     /// For each of the listed points, its region.
     pub regions: Vec<Option<Region>>,
@@ -77,6 +75,10 @@ impl Frontier {
             status,
             bound: Some(bound).filter(|bound| bound.is_finite()),
             open: open.iter().take(MOST_OPEN).map(|node| node.sides.clone()).collect(),
+            has_only_specks: self.waiting() == 0
+                && (1..=MOST_OPEN).contains(&open.len())
+                && open.len() == self.open().count()
+                && places.iter().all(Option::is_some),
             boxes: self.boxes,
             regions: places.into_iter().map(|place| Some(target.regions[place?].clone())).collect(),
         }

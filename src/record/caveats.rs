@@ -2,6 +2,7 @@
 
 use crate::config::{Job, Scorer};
 use crate::limits;
+use crate::proof::Status;
 use crate::search::{Escape, Method, Outcome, Stop, Unbounded};
 use crate::text::rounded;
 
@@ -43,7 +44,11 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
     if best.iter().any(|optimum| optimum.continuum) {
         warnings.push("An optimum marked continuum stands for a ridge or a plateau, whose points are all equally good.".into());
     }
-    if matches!(outcome.stop, Stop::Evaluations | Stop::Seconds) && !outcome.has_settled {
+    let is_proved = outcome.proof.as_ref().is_some_and(|proof| proof.status == Status::Complete);
+    if matches!(outcome.stop, Stop::Evaluations | Stop::Seconds)
+        && !outcome.has_settled
+        && !is_proved
+    {
         let doubt =
             match (best[0].converged, best.iter().filter(|optimum| optimum.reached <= 1).count()) {
                 (false, _) => "the best point is not confirmed as an optimum".to_owned(),

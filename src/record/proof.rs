@@ -6,7 +6,7 @@ use serde_json::{Map, Value, json};
 use super::RunResult;
 use crate::problem::{Goal, Problem, Space};
 use crate::proof::{Interval, Proof, Status};
-use crate::text::rounded;
+use crate::text::{counted, rounded};
 
 #[derive(Deserialize, Serialize)]
 pub struct ProofRecord {
@@ -63,26 +63,29 @@ fn sentence(problem: &Problem, proof: &Proof) -> Option<String> {
             (low, high) if low == high => format!("{name} = {low}"),
             (low, high) => format!("{name} in {low}..{high}"),
         };
-    let doubt = proof.open.first().map(|sides| {
+    let place = proof.open.first().map(|sides| {
         let named: Vec<String> =
             problem.space.names().iter().zip(sides).take(MOST_NAMED).map(side).collect();
-        format!(
-            " The doubt lies at {}{}.",
-            named.join(", "),
-            if sides.len() > MOST_NAMED { ", ..." } else { "" }
-        )
+        named.join(", ") + if sides.len() > MOST_NAMED { " and so on" } else { "" }
     });
-    let doubt = doubt.unwrap_or_default();
+    let doubt =
+        place.as_ref().map_or(String::new(), |place| format!(" The doubt lies at {place}."));
+    let list = match count {
+        0 if problem.seeks_roots => "there is no root within the bounds".into(),
+        0 => "no point within the bounds is feasible".into(),
+        1 => format!("this is the only {one}"),
+        _ => format!(
+            "these {count} are all the {many}{}",
+            if is_unique { ", each alone in its box" } else { "" }
+        ),
+    };
     Some(match proof.status {
         _ if proof.boxes == 0 => return None,
-        Status::Complete if count == 0 && problem.seeks_roots => {
-            "Proved: there is no root within the bounds.".into()
-        }
-        Status::Complete if count == 0 => "Proved: no point within the bounds is feasible.".into(),
-        Status::Complete if count == 1 => format!("Proved: this is the only {one}."),
-        Status::Complete => format!(
-            "Proved: these {count} are all the {many}{}.",
-            if is_unique { ", each alone in its box" } else { "" }
+        Status::Complete => format!("Proved: {list}."),
+        _ if proof.has_only_specks => format!(
+            "Proved except in {} where the formula cannot be bounded ({}): {list}.",
+            counted(proof.open.len(), "speck", "specks"),
+            place?
         ),
         _ if problem.seeks_roots => format!("Not proved: there may be other roots.{doubt}"),
         Status::Value => format!("Proved: {}. Other {many} are not ruled out.{doubt}", bound?),

@@ -93,8 +93,8 @@ impl Settings {
         const DEAR_CAP: u64 = 20_000;
         let cap = match (traits.dear, self.method) {
             (true, _) => DEAR_CAP.min(DEAR_CAP_PER_AXIS * axes.max(1) as u64),
-            (false, Method::Full) => CHEAP_CAP,
-            (false, Method::Paper) => return self.stop.evaluations,
+            (false, Method::Full) if self.prove != Prove::Always => CHEAP_CAP,
+            (false, _) => return self.stop.evaluations,
         };
         self.stop.evaluations.or(self.stop.seconds.is_none().then_some(cap))
     }

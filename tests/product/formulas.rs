@@ -1,30 +1,16 @@
 //! The formula language, against the standard library, mpmath and differences.
 
 use std::f64::consts::PI;
-use std::path::Path;
 
-use deepigen::config::{Document, Scorer};
 use deepigen::formula::{Scratch, Tape};
 use rand::{RngExt, SeedableRng};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::support::*;
 
 fn compile(text: &str) -> Result<std::sync::Arc<Tape>, String> {
     let define = json!({"late": "early + 1", "early": "2*x", "n": 3, "o": [1, 2, 4], "Q": [[1, 2], [3, 4]], "f(a, x)": "a - x + y"});
     tape_of(with(himmelblau(text), json!({"define": define})))
-}
-
-fn tape_of(config: Value) -> Result<std::sync::Arc<Tape>, String> {
-    let job = Document::new(config, Path::new("")).unwrap().build();
-    match job.map_err(|error| error.to_string())?.scorer {
-        Scorer::Formula(tape) => Ok(tape),
-        _ => unreachable!(),
-    }
-}
-
-fn at<const N: usize>(tape: &Tape, point: [f64; N]) -> Vec<f64> {
-    tape.evaluate(&[&point], true, &mut Scratch::default()).remove(0)
 }
 
 type Reference = fn(f64, f64) -> f64;

@@ -1,8 +1,6 @@
-//! Property tests of every reader: no input may panic. They are seeded and quick, unless
-//! `FUZZ_SECONDS` asks each to go on with further seeds for that long.
+//! Property tests of every reader: no input may panic.
 
 use std::path::Path;
-use std::time::Instant;
 
 use deepigen::config::{Document, Job};
 use deepigen::problem::Call;
@@ -13,31 +11,9 @@ use deepigen::search::{self, Start};
 use deepigen::sweep::Grid;
 use deepigen::table::{self, Request};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed, TestRunner};
 use serde_json::{Value, json};
 
 use crate::support::*;
-
-fn fuzz<T: std::fmt::Debug>(inputs: impl Strategy<Value = T>, holds: impl Fn(T)) {
-    let (start, seconds) =
-        (Instant::now(), std::env::var("FUZZ_SECONDS").map_or(0, |s| s.parse().unwrap()));
-    for seed in 0.. {
-        let config = Config {
-            cases: 300,
-            rng_seed: RngSeed::Fixed(seed),
-            failure_persistence: None,
-            ..Config::default()
-        };
-        let checked = |input| {
-            holds(input);
-            Ok(())
-        };
-        TestRunner::new(config).run(&inputs, checked).unwrap();
-        if start.elapsed().as_secs() >= seconds {
-            return println!("{} cases", 300 * (seed + 1));
-        }
-    }
-}
 
 /// Text glued from the `|`-separated tokens, with the odd arbitrary character.
 fn soup(tokens: &'static str, most: usize) -> impl Strategy<Value = String> {

@@ -34,7 +34,7 @@ fn the_report_shows_the_shape_that_was_learned() {
     let config =
         in_box(&format!("100*(x[1] - x[2])^2 + (x[1] + x[2])^2 + 400*x[3]^2 + {ripples}"), 3, 5.0);
     let lab = Lab::new();
-    lab.run(&config, "--out r").exits(0);
+    lab.run(&config, "--out r --set prove=false").exits(0);
     let learned: Value = serde_json::from_str(&lab.read("r/learned.json")).unwrap();
     assert!(number(&learned["correlations"][0][1]) > 0.8, "{learned}");
     assert!(number(&learned["scales"][0]) > 3.0 * number(&learned["scales"][2]), "{learned}");

@@ -6,6 +6,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Output, Stdio};
 use std::time::{Duration, Instant};
 
+use deepigen::config::{Document, Scorer};
+use deepigen::formula::{Scratch, Tape};
+use proptest::strategy::Strategy;
+use proptest::test_runner::{Config, RngSeed, TestRunner};
 use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 
@@ -236,4 +240,38 @@ pub fn is_dead(pid: &str) -> bool {
         fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
     zombie
         || rustix::process::test_kill_process(Pid::from_raw(pid.parse().unwrap()).unwrap()).is_err()
+}
+
+/// A property test. It is seeded and quick, unless `FUZZ_SECONDS` asks it to go on with further seeds.
+pub fn fuzz<T: std::fmt::Debug>(inputs: impl Strategy<Value = T>, holds: impl Fn(T)) {
+    let (start, seconds) =
+        (Instant::now(), std::env::var("FUZZ_SECONDS").map_or(0, |s| s.parse().unwrap()));
+    for seed in 0.. {
+        let config = Config {
+            cases: 300,
+            rng_seed: RngSeed::Fixed(seed),
+            failure_persistence: None,
+            ..Config::default()
+        };
+        let checked = |input| {
+            holds(input);
+            Ok(())
+        };
+        TestRunner::new(config).run(&inputs, checked).unwrap();
+        if start.elapsed().as_secs() >= seconds {
+            return println!("{} cases", 300 * (seed + 1));
+        }
+    }
+}
+
+pub fn tape_of(config: Value) -> Result<std::sync::Arc<Tape>, String> {
+    let job = Document::new(config, Path::new("")).unwrap().build();
+    match job.map_err(|error| error.to_string())?.scorer {
+        Scorer::Formula(tape) => Ok(tape),
+        _ => unreachable!(),
+    }
+}
+
+pub fn at<const N: usize>(tape: &Tape, point: [f64; N]) -> Vec<f64> {
+    tape.evaluate(&[&point], true, &mut Scratch::default()).remove(0)
 }

@@ -74,7 +74,8 @@ fn twins_are_told_apart_however_close_or_steep() {
 
 #[test]
 fn the_closing_line_gives_the_evidence_or_says_that_it_lacks() {
-    let (lab, line) = (Lab::new(), format!("run --minimize '{HIMMELBLAU}' --var x,y=-6..6"));
+    let (lab, line) =
+        (Lab::new(), format!("run --minimize '{HIMMELBLAU}' --var x,y=-6..6 --set prove=false"));
     let done = lab.deepigen(&format!("{line} --out r")).exits(0);
     let result: Value = serde_json::from_str(&lab.read("r/result.json")).unwrap();
     let least =

@@ -139,7 +139,8 @@ impl Optimum {
         self.shape != Shape::Isolated || axes.any(|(z, error)| *z != 0.0 && *error > SURE * z.abs())
     }
 
-    /// A rise that anyone would notice: that of a change in about the fourth digit of a position.
+    /// A rise that anyone would notice: that of a change in about the fourth digit of a position, or
+    /// of a value that has many more.
     fn plain_rise(&self) -> f64 {
         const CHANGE: f64 = 1e-4;
         /// With fewer digits in its position, an optimum is no measure for others.
@@ -148,7 +149,13 @@ impl Optimum {
             self.position().iter().zip(&self.position_error).filter(|(_, error)| **error > 0.0);
         let errors = axes.map(|(z, error)| CHANGE * z.abs() / error).fold(0.0, f64::max);
         let rise = self.value_error * errors * errors;
-        if errors > LEAST_ERRORS && rise > 0.0 { rise } else { f64::INFINITY }
+        let of_position = if errors > LEAST_ERRORS && rise > 0.0 { rise } else { f64::INFINITY };
+        let of_value = CHANGE * self.score.value.abs();
+        if self.value_error > 0.0 && CHANGE * of_value > self.value_error {
+            of_position.min(of_value)
+        } else {
+            of_position
+        }
     }
 
     /// An optimum of the view `from`, as the view `to` sees it.

@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Observer, Progress, Run, Snapshot, Task};
 use crate::Result;
 use crate::problem::Objective;
-use crate::search::settings::Stop;
+use crate::search::settings::{Prove, Stop};
 
 /// From so many evaluations per axis on, a concurrent objective gets so many points at once. One
 /// task at a time finds the first optimum in the fewest calls; more at once keep workers busy.
@@ -78,7 +78,14 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
         // same evaluation lets them do so again, so that its result is the same.
         let is_at_old_end = self.run.counts().evaluations == self.run.settings.already_made;
         if is_at_old_end && matches!(stop, Stop::Target | Stop::Seconds) {
-            tasks.running.iter_mut().for_each(|task| drop(task.advance()));
+            tasks.running.retain_mut(|task| task.advance().is_pending());
+            // The default proof goes on without evaluations.
+            while self.run.prover.is_some()
+                && self.run.settings.prove == Prove::Auto
+                && self.run.gate.borrow().load() == 0
+                && !self.run.is_stale()
+                && self.advance_tasks(&mut tasks)?.is_none()
+            {}
         }
         Ok(stop)
     }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Situation};
-use crate::problem::{Axis, Detail};
+use crate::problem::{Axis, Detail, Score};
 use crate::proof::{Frontier, Known, Lead, Proof, Prover, Target};
 use crate::search::local::{Optimum, Shape};
 use crate::search::optima::{Found, Id};
@@ -17,6 +17,8 @@ use crate::search::settings::Prove;
 /// search is taken to have spent.
 const LEAST_WORK: f64 = 3e6;
 const SHARE: f64 = 0.1;
+/// Among several roots a proof tends to finish and the search to miss one, so it gets this multiple.
+const AMONG_ROOTS: f64 = 1.3;
 /// The share until the search has settled, if the proof was asked for.
 const SHARE_IF_ASKED: f64 = 3.0;
 /// The search's own time for each point, in those operations; and a formula's operations in one of them.
@@ -124,10 +126,16 @@ impl Proving {
         let (run, effort) = (context.run(), context.schedule.effort());
         let prover = run.prover.as_ref()?;
         let is_asked = run.settings.prove == Prove::Always;
+        let is_ahead = |target: f64| {
+            run.best()
+                .is_none_or(|best| best.score > Score::feasible(run.problem.goal.orient(target)))
+        };
         let is_ready = match context.best() {
             Some(best) if best.is_unbounded() => false,
             // A run that is about to reach its target should not pay for a proof.
-            _ if run.settings.stop.target.is_some() && !is_asked => at.impatience >= 1.0,
+            _ if run.settings.stop.target.is_some_and(is_ahead) && !is_asked => {
+                at.impatience >= 1.0
+            }
             best => {
                 has_settled
                     || at.impatience >= READY_FROM
@@ -140,10 +148,12 @@ impl Proving {
         } else {
             (effort / (FULL_AFTER_STEPS * at.axes as f64 * at.step_effort)).min(1.0)
         };
+        let share = if is_asked { SHARE_IF_ASKED } else { SHARE };
+        let has_roots = at.tied > 1 && context.best().is_some_and(|best| best.is_root);
         let allowed = if is_asked && has_settled {
             f64::INFINITY
         } else {
-            ripeness * LEAST_WORK + spent * if is_asked { SHARE_IF_ASKED } else { SHARE }
+            (ripeness * LEAST_WORK + spent * share) * if has_roots { AMONG_ROOTS } else { 1.0 }
         };
         let left = allowed - self.frontier.borrow().work as f64;
         // Many small turns would each pay for a new target.
