@@ -1,7 +1,6 @@
 """BBOB as black boxes, beside modcma's BIPOP-CMA-ES: the share of 51 targets from 1e2 to 1e-8 reached."""
 
 import argparse
-import csv
 from collections.abc import Iterable
 from statistics import mean
 from typing import Any
@@ -10,7 +9,7 @@ import ioh
 import numpy as np
 from modcma import c_maes
 
-from common import Json, box, heading, ioh_objective, on_all_cores, row, run, scratch
+from common import Json, box, heading, ioh_objective, journal_values, on_all_cores, row, run, scratch
 
 TARGETS = [10 ** (2 - step / 5) for step in range(51)]
 BUDGETS = [100, 1_000, 10_000]
@@ -47,8 +46,7 @@ def trial(task: tuple[int, int, int, int, bool]) -> list[float]:
     optimum, budget = problem.optimum.y, BUDGETS[-1] * dimension
     with scratch() as out:
         run({**config(function, instance, dimension, budget), "seed": seed}, out)
-        with open(out / "evaluations.csv") as journal:
-            ours = [float(call["value"] or "inf") for call in csv.DictReader(journal)]
+        ours = journal_values(out)
 
     theirs: list[float] = []
 

@@ -1,6 +1,7 @@
 """What the outside benchmarks share: running the binary, and printing tables."""
 
 import contextlib
+import csv
 import json
 import os
 import subprocess
@@ -33,6 +34,15 @@ def run(config: Json, out: Path, *flags: str, binary: str = BINARY) -> Json:
     done = subprocess.run(command, input=json.dumps(config), stdout=subprocess.PIPE, text=True, check=True)
     result: Json = json.loads(done.stdout)
     return result
+
+
+class Spent(Exception):
+    """Stops a peer whose calls are used up."""
+
+
+def journal_values(out: Path) -> list[float]:
+    with open(out / "evaluations.csv") as journal:
+        return [float(call["value"] or "inf") for call in csv.DictReader(journal)]
 
 
 def flagged_best(result: Json) -> list[Json]:

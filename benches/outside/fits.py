@@ -100,7 +100,14 @@ def main() -> None:
     for name, instances in {**problems, "period": [period(seed) for seed in seeds]}.items():
         right, ours, peer_right, theirs = zip(*map(trial, instances, seeds), strict=True)
         times = [f"{median(seconds):.3g}" for seconds in (ours, theirs)]
-        row(name, f"{sum(right)}/{len(seeds)}", times[0], sum(peer_right), times[1], f"{median(theirs) / median(ours):.1f}")
+        row(
+            name,
+            f"{sum(right)}/{len(seeds)}",
+            times[0],
+            sum(peer_right),
+            times[1],
+            f"{median(theirs) / median(ours):.1f}",
+        )
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ GAP = 1e-6
 class Problem(NamedTuple):
     """`build` takes a module of functions and the variables. It gives what is minimized, and what must not pass 0."""
 
-    count: int
+    variables: int
     low: float
     high: float
     build: Callable[[Any, list[Any]], list[Any]]
@@ -79,7 +79,7 @@ PROBLEMS = {
 
 
 def ours(problem: Problem, seconds: float, seed: int) -> bool:
-    variables = box([problem.low] * problem.count, [problem.high] * problem.count)
+    variables = box([problem.low] * problem.variables, [problem.high] * problem.variables)
     value, *limits = problem.build(Text(""), [Text(variable["name"]) for variable in variables])
     config = {"objective": {"formula": str(value)}, "variables": variables, "stop": {"seconds": seconds}, "seed": seed}
     with scratch() as out:
@@ -90,7 +90,7 @@ def ours(problem: Problem, seconds: float, seed: int) -> bool:
 def maingo(problem: Problem, seconds: float, _: int) -> bool:
     class Model(maingopy.MAiNGOmodel):  # type: ignore[misc]
         def get_variables(self) -> list[Any]:
-            return [maingopy.OptimizationVariable(maingopy.Bounds(problem.low, problem.high))] * problem.count
+            return [maingopy.OptimizationVariable(maingopy.Bounds(problem.low, problem.high))] * problem.variables
 
         def evaluate(self, variables: list[Any]) -> Any:
             result = maingopy.EvaluationContainer()
@@ -109,7 +109,9 @@ def scip(problem: Problem, seconds: float, _: int) -> bool:
     model = pyscipopt.Model()
     model.hideOutput()
     model.setParams({"limits/gap": GAP, "limits/absgap": GAP, "limits/time": seconds})
-    value, *limits = problem.build(pyscipopt, [model.addVar(lb=problem.low, ub=problem.high) for _ in range(problem.count)])
+    value, *limits = problem.build(
+        pyscipopt, [model.addVar(lb=problem.low, ub=problem.high) for _ in range(problem.variables)]
+    )
     least = model.addVar(lb=None, obj=1)
     for limit in [value - least, *limits]:
         model.addCons(limit <= 0)

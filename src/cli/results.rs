@@ -92,7 +92,7 @@ fn optima_table(shown: &[(usize, &OptimumRecord)]) -> String {
     let mut rows = vec![["rank", "value"].map(String::from).into_iter().chain(names).collect()];
     for (rank, optimum) in shown {
         let point = optimum.coordinates().take(columns).map(|own| readable(own.value, 8));
-        let start = [(rank + 1).to_string(), rounded(optimum.value, DIGITS)];
+        let start = [(rank + 1).to_string(), optimum.value_in_words(DIGITS)];
         rows.push(start.into_iter().chain(point).chain([optimum.flags()]).collect());
     }
     if columns > 0 {

@@ -46,7 +46,7 @@ pub struct Source {
     /// The table for --fit, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize", "solve"])]
     data: Option<PathBuf>,
-    /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:2 in steps, k=1e-6..1:log,
+    /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:2 in steps, k=1e-6..1:log, r=100..1e5:E24,
     /// x[20]=0..10, c=1,2,5 or a=3
     #[arg(long, value_name = "NAME=RANGE", conflicts_with = "config")]
     var: Vec<String>,
@@ -89,6 +89,7 @@ fn variable(name: &str, values: &str) -> Option<Value> {
     }
     match manner.map(str::trim) {
         Some("log") => variable["scale"] = "log".into(),
+        Some(series) if series.starts_with(['E', 'e']) => variable["series"] = series.into(),
         Some(step) => variable["step"] = number(step)?.into(),
         None => {}
     }

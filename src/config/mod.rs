@@ -6,6 +6,7 @@ mod fit_rows;
 pub mod json;
 mod objective;
 mod schema;
+mod series;
 mod settings;
 pub mod starters;
 mod variables;

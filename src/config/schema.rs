@@ -48,6 +48,8 @@ pub struct Config {
     pub optima: Wanted,
     /// Whether to prove that a formula has no other optimum: `"auto"` (with a little effort), `true` or `false`.
     pub prove: Option<Value>,
+    /// Of a program's values: `"auto"` (measured), `"none"` or a standard deviation.
+    pub noise: Option<Value>,
     /// The default is 1.
     #[serde(default, deserialize_with = "crate::text::whole")]
     pub seed: Option<u64>,
@@ -146,6 +148,8 @@ pub struct VariableConfig {
     pub scale: Option<Scale>,
     /// Allows only `min + k·step`.
     pub step: Option<f64>,
+    /// Allows only the preferred values of this series, from `E6` to `E192`.
+    pub series: Option<String>,
     /// Numbers, or for programs also strings.
     pub choices: Option<Vec<Value>>,
     /// In a fit: a column, for each of whose different entries the variable has a value of its own.

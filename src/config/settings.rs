@@ -2,7 +2,7 @@
 
 use super::schema::{Config, StartConfig};
 use crate::problem::{Domain, Problem, Space, Traits};
-use crate::search::{Method, Prove, Settings};
+use crate::search::{Method, Noise, Prove, Settings};
 use crate::{Error, Result, refuse};
 
 const DEFAULT_SEED: u64 = 1;
@@ -31,8 +31,29 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
             refuse!("prove: only a formula or equations can be proved, under the method full")
         }
     };
+    let given = config
+        .objective
+        .program
+        .as_ref()
+        .and_then(|program| program.noise.as_ref())
+        .or(config.noise.as_ref());
+    let noise = match given.map(|given| (given, given.as_f64())) {
+        None => Noise::Auto,
+        Some((given, _)) if given == "auto" => Noise::Auto,
+        Some((given, deviation)) if given == "none" || deviation == Some(0.0) => Noise::None,
+        Some(_) if !traits.dear => {
+            refuse!("noise: a formula or a fit gives the same value every time")
+        }
+        Some((_, Some(deviation))) if deviation > 0.0 && deviation < 1e100 => {
+            Noise::Given(deviation)
+        }
+        Some((given, _)) => {
+            refuse!("noise: must be \"auto\", \"none\" or a standard deviation, not {given}")
+        }
+    };
     let settings = Settings {
         prove,
+        noise,
         method: config.method,
         optima: config.optima,
         seed: config.seed.unwrap_or(DEFAULT_SEED),

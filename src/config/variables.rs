@@ -4,6 +4,7 @@ use rustc_hash::FxHashSet;
 use serde_json::Value;
 
 use super::schema::{Scale, StartConfig, VariableConfig};
+use super::series;
 use crate::formula::is_name;
 use crate::problem::{Domain, Grid, Range, Space, Variable};
 use crate::{Error, Result, limits, refuse, text};
@@ -63,6 +64,12 @@ fn domain(
     for_program: bool,
 ) -> Result<Domain, String> {
     let VariableConfig { min, max, scale, step, .. } = *config;
+    if let Some(name) = &config.series {
+        let bounds = min.zip(max).filter(|_| step.is_none() && config.choices.is_none());
+        let (min, max) =
+            bounds.ok_or("a series needs min and max, and cannot go with step or choices")?;
+        return series::values(name, min, max).map(Domain::Numbers);
+    }
     match &config.choices {
         Some(_) if min.or(max).or(step).is_some() || scale.is_some() => {
             Err("choices cannot go with min, max, step or scale".into())

@@ -32,6 +32,11 @@ pub fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> 
 pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
     let mut warnings =
         Vec::from_iter(outcome.unbounded.as_ref().map(|fall| without_end(job, fall)));
+    warnings.extend(outcome.noise.map(|noise| {
+        let level = if noise > 0.0 { format!("one call scatters by {} at the best optimum", rounded(noise, 2)) } else { "the value is steady at the best optimum".into() };
+        format!("The program is noisy: {level}. Values are means with their standard errors, and optima that cannot be told apart are all best.")
+    }));
+    warnings.extend(outcome.rounding.map(|noise| format!("The program's values are rounded, by about {} near the best. Optima that agree within a few times that are all best.", rounded(noise, 1))));
     let best: Vec<_> =
         outcome.optima.iter().filter(|optimum| optimum.best && optimum.feasible).collect();
     if best.is_empty() || job.settings.method == Method::Paper {

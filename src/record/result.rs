@@ -10,6 +10,7 @@ use crate::config::Job;
 use crate::problem::Goal;
 use crate::proof::Status;
 use crate::search::{Found, Outcome, Stop};
+use crate::text::{near, rounded};
 use crate::{AtPath, Result, refuse};
 
 pub const FILE: &str = "result.json";
@@ -27,6 +28,9 @@ pub struct RunResult {
     /// The evaluation that first reached the config's `success`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub success_at: Option<u64>,
+    /// The standard deviation of one call at the best optimum, if calls are noisy.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noise: Option<f64>,
     /// Why there is no feasible, finite result, or what cut the run short.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -43,6 +47,9 @@ pub struct RunResult {
 #[derive(Deserialize, Serialize)]
 pub struct OptimumRecord {
     pub value: f64,
+    /// Under noise: one standard error of the value, which is then a mean.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub value_error: Option<f64>,
     pub point: Map<String, Value>,
     pub best: bool,
     pub feasible: bool,
@@ -116,6 +123,14 @@ impl OptimumRecord {
         })
     }
 
+    /// Its value to so many digits, or to those that its error leaves.
+    pub fn value_in_words(&self, digits: usize) -> String {
+        match self.value_error.filter(|&error| error > 0.0) {
+            Some(error) => format!("{} ± {}", near(self.value, error), rounded(error, 2)),
+            None => rounded(self.value, digits),
+        }
+    }
+
     /// Its flags in words.
     pub fn flags(&self) -> String {
         let flags = [
@@ -142,6 +157,7 @@ impl RunResult {
             let point = space.group(space.values(&found.point));
             OptimumRecord {
                 value,
+                value_error: found.value_error,
                 point,
                 best,
                 feasible,
@@ -166,6 +182,7 @@ impl RunResult {
             gradient_evaluations: outcome.counts.gradient_evaluations,
             failed_evaluations: outcome.counts.failed_evaluations,
             success_at: outcome.success_at,
+            noise: outcome.noise,
             message,
             warnings,
             optima: outcome.optima.iter().map(record).collect(),

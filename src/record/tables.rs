@@ -13,7 +13,7 @@ pub const OPTIMA: &str = "optima.csv";
 pub const EXPRESSIONS: &str = "expressions.csv";
 
 /// The names of the other columns of any table with variables.
-const RESERVED: [&str; 14] = [
+const RESERVED: [&str; 15] = [
     "rank",
     "value",
     "best",
@@ -22,6 +22,7 @@ const RESERVED: [&str; 14] = [
     "found_at",
     "reached",
     "continuum",
+    "value_error",
     "chromosome",
     "head",
     "evaluation",
@@ -85,17 +86,27 @@ pub fn write_table<R: IntoIterator<Item = String>>(
 pub fn write_optima(folder: &Path, space: &Space, optima: &[Found]) -> Result<()> {
     let flags =
         ["best", "feasible", "converged", "found_at", "reached", "continuum"].map(String::from);
-    let header =
-        ["rank", "value"].map(String::from).into_iter().chain(variable_columns(space)).chain(flags);
+    let error_column =
+        optima.first().and_then(|first| first.value_error).map(|_| "value_error".into());
+    let header = ["rank", "value"]
+        .map(String::from)
+        .into_iter()
+        .chain(variable_columns(space))
+        .chain(flags)
+        .chain(error_column);
     let rows = optima.iter().enumerate().map(|(index, optimum)| {
         let flags =
             [optimum.best, optimum.feasible, optimum.converged].map(|flag| flag.to_string());
         let start = [(index + 1).to_string(), text::exact(optimum.value)].into_iter();
-        start.chain(variable_cells(space, &optimum.point)).chain(flags).chain([
-            optimum.found_at.to_string(),
-            optimum.reached.to_string(),
-            optimum.continuum.to_string(),
-        ])
+        start
+            .chain(variable_cells(space, &optimum.point))
+            .chain(flags)
+            .chain([
+                optimum.found_at.to_string(),
+                optimum.reached.to_string(),
+                optimum.continuum.to_string(),
+            ])
+            .chain(optimum.value_error.map(text::exact))
     });
     write_table(&folder.join(OPTIMA), header, rows)
 }

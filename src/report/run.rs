@@ -93,7 +93,7 @@ result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
     ];
     for (index, optimum) in result.optima.iter().take(MOST_ROWS).enumerate() {
         let cells = optimum.coordinates().take(MOST_COLUMNS).map(|own| readable(own.value, 8));
-        let start = [(index + 1).to_string(), rounded(optimum.value, 10)];
+        let start = [(index + 1).to_string(), optimum.value_in_words(10)];
         rows.push(
             start
                 .into_iter()

@@ -22,7 +22,7 @@ pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
 pub use runtime::{Counts, Expressed, Learned, Observer, Progress};
 pub use settings::{
-    GaSettings, Method, Mode, ModelSettings, Prove, Settings, Stop, StopRules, Wanted,
+    GaSettings, Method, Mode, ModelSettings, Noise, Prove, Settings, Stop, StopRules, Wanted,
 };
 
 use crate::problem::{Objective, Problem};
@@ -81,7 +81,7 @@ pub fn run(
     run.prover = provable.and_then(|(tape, threads)| Prover::new(tape, problem, threads));
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
-    let (mut optima, unbounded) = optima::list(methods.optima(&run), &run);
+    let (mut optima, unbounded) = methods.list(&run);
     if settings.method == Method::Full {
         optima::restate(&mut optima, driver.objective, &problem.space);
     }
@@ -89,7 +89,9 @@ pub fn run(
     let closing = driver.close(optima.len(), optima.first().map(|first| first.value));
     Outcome {
         stop: ending.as_ref().copied().unwrap_or(Stop::Failed),
-        has_settled: methods.has_settled(),
+        has_settled: methods.has_settled(&run),
+        noise: methods.noise(&run).filter(|_| run.is_noisy()),
+        rounding: methods.noise(&run).filter(|_| !run.is_noisy()),
         error: ending.err().or(closing.err()),
         counts: run.counts(),
         success_at: run.success_at(),

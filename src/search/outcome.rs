@@ -13,6 +13,10 @@ pub struct Outcome {
     pub stop: Stop,
     /// Whether the search had settled, even if another rule ended it.
     pub has_settled: bool,
+    /// The deviation of one call at the best optimum, if calls are noisy.
+    pub noise: Option<f64>,
+    /// The size of a program's rounding there, if it matters.
+    pub rounding: Option<f64>,
     pub counts: Counts,
     pub seconds: f64,
     /// Best first. Empty if no point had a finite value.
@@ -38,6 +42,8 @@ impl Outcome {
         Self {
             stop: Stop::Failed,
             has_settled: false,
+            noise: None,
+            rounding: None,
             counts: Counts::default(),
             seconds: 0.0,
             optima: Vec::new(),

@@ -13,6 +13,7 @@ pub struct Settings {
     pub method: Method,
     pub optima: Wanted,
     pub prove: Prove,
+    pub noise: Noise,
     pub seed: u64,
     pub stop: StopRules,
     /// How far from the best value an optimum may be and still count as best.
@@ -48,6 +49,17 @@ pub enum Wanted {
     Best,
     /// Lesser optima too.
     All,
+}
+
+/// Whether a program gives other values when it is called again at the same point.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub enum Noise {
+    /// Find out.
+    #[default]
+    Auto,
+    None,
+    /// It does, with about this standard deviation.
+    Given(f64),
 }
 
 /// How much effort goes into proving that a formula has no other optimum.

@@ -11,6 +11,7 @@ mod fuzz;
 mod genetics;
 mod limits;
 mod network;
+mod noise;
 mod programs;
 mod proofs;
 mod reports;

@@ -58,6 +58,8 @@ pub struct Program {
     /// Words put before the command, such as `srun` and its options.
     #[serde(default)]
     pub launcher: Vec<String>,
+    /// The same as the config's own `noise`.
+    pub noise: Option<serde_json::Value>,
     /// The folder that the program starts in. The default is the config's.
     pub directory: Option<PathBuf>,
 }

@@ -11,7 +11,7 @@ use super::curvature::{self, Curvature};
 use super::line::{Line, Side};
 use super::merit::rounding_of;
 use super::scaling::balanced_view;
-use super::{Finish, Optimum, RefineOptions, Shape, descent, escape, lattice, poll};
+use super::{Finish, Optimum, RefineOptions, Shape, descent, escape, grain, lattice, poll};
 use crate::problem::{Detail, Sample};
 use crate::search::runtime::Evaluator;
 use crate::vector::{add_scaled, norm};
@@ -69,6 +69,11 @@ async fn in_rounds(
         }
         if is_lattice || end.is_checked() || !end.score.is_feasible() {
             break;
+        }
+        let rounding = evaluator.run.grain.borrow().clone();
+        if let Some(grain) = rounding {
+            end = grain::check(evaluator, end, grain).await;
+            continue;
         }
         end = match round(evaluator, end, options).await {
             Round::Passed(passed) => passed,

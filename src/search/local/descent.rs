@@ -214,6 +214,10 @@ impl<'a> Descent<'a> {
             match verdict {
                 Verdict::TakeStep | Verdict::ProposeAgain => {}
                 Verdict::Known => return None,
+                // Rounding stalls every descent at last, and leaves the rest to the check.
+                Verdict::End(Finish::Rested | Finish::Stalled) if self.is_at_grain(&proposal) => {
+                    return Some(self.end(proposal, Finish::Rested));
+                }
                 Verdict::End(Finish::Rested) if self.should_reset(&proposal) => {
                     self.newton.reset_curvature(&proposal)
                 }
@@ -324,6 +328,17 @@ impl<'a> Descent<'a> {
             return Verdict::ProposeAgain;
         }
         Verdict::End(if is_close { Finish::Rested } else { Finish::Stalled })
+    }
+
+    fn is_at_grain(&self, proposal: &Proposal) -> bool {
+        /// A step within so many resolutions is lost in a program's rounding.
+        const RESOLUTIONS: f64 = 30.0;
+        let (evaluator, here) = (self.newton.evaluator, &self.newton.here);
+
+        evaluator.run.grain_spacing().is_some()
+            && !self.knows_noise
+            && here.score.is_feasible()
+            && proposal.length < RESOLUTIONS * self.newton.differences.resolution()
     }
 
     /// At an optimum, the active constraints balance the gradient. If they do not, the steps may have

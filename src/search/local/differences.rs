@@ -26,11 +26,20 @@ pub struct Differences<'a> {
 
 impl<'a> Differences<'a> {
     pub fn forward(evaluator: Evaluator<'a>) -> Self {
+        const LONGEST: f64 = 0.003;
+        /// Under rounding a step is this share of its spacing, up to this length.
+        const OF_GRAIN: f64 = 0.3;
         let is_free = |&axis: &usize| evaluator.axes()[axis].low < evaluator.axes()[axis].high;
         let axes =
             evaluator.continuous_axes().filter(|_| !evaluator.has_gradients()).filter(is_free);
         let step = if evaluator.run.is_fit() { STEP_FOR_MISFITS } else { FINE_STEP };
-        let steps = axes.map(|axis| (axis, step)).collect();
+        let by_grain = |axis: usize| {
+            evaluator
+                .run
+                .grain_spacing()
+                .map_or(0.0, |spacing| OF_GRAIN * spacing / evaluator.axes()[axis].unit)
+        };
+        let steps = axes.map(|axis| (axis, step.max(by_grain(axis).min(LONGEST)))).collect();
         Self { evaluator, steps, is_central: false, may_widen: true, missed_change: false }
     }
 
@@ -44,7 +53,17 @@ impl<'a> Differences<'a> {
 
     /// The length below which a step by these slopes is misled.
     pub fn resolution(&self) -> f64 {
-        if self.evaluator.has_gradients() || self.is_central { 0.0 } else { FINE_STEP }
+        /// Under rounding, central differences resolve this share of their step.
+        const CENTRAL_SHARE: f64 = 0.2;
+        match self
+            .steps
+            .first()
+            .filter(|_| self.evaluator.run.grain_spacing().is_some() && self.may_widen)
+        {
+            Some((_, step)) => step * if self.is_central { CENTRAL_SHARE } else { 1.0 },
+            None if self.evaluator.has_gradients() || self.is_central => 0.0,
+            None => FINE_STEP,
+        }
     }
 
     /// How far from an optimum at `position` these slopes may place it.
@@ -59,7 +78,10 @@ impl<'a> Differences<'a> {
 
     /// Switches to dearer, safer differences. Returns false if there are none left.
     pub fn improve(&mut self, also_wider: bool) -> bool {
-        let widens = also_wider && self.missed_change && self.may_widen;
+        let widens = also_wider
+            && self.missed_change
+            && self.may_widen
+            && self.evaluator.run.grain_spacing().is_none();
         if widens {
             self.may_widen = false;
             self.steps.iter_mut().for_each(|(_, step)| *step = WIDE_STEP);

@@ -7,16 +7,18 @@
 //!   `returns` and `escape`.
 //! - `profile` finds the confidence intervals of a fit.
 
+mod averaging;
 mod bfgs;
 mod bowl;
 mod branch;
 mod check;
-mod cma;
+pub mod cma;
 mod curvature;
 mod descent;
 mod differences;
 mod escape;
 mod gauss_newton;
+mod grain;
 mod lattice;
 mod line;
 mod merit;
@@ -25,22 +27,28 @@ mod optimum;
 mod poll;
 pub mod profile;
 mod qp;
+mod region;
 mod restoration;
 mod returns;
 mod roots;
 mod sampling;
 mod scaling;
 mod shrinking_cloud;
+mod surrogate;
 mod trail;
+mod trust;
 mod warp;
 
 use std::rc::Rc;
 
+pub use averaging::{Estimate, Site, observe};
 pub use branch::search as branch_and_bound;
 pub use check::check;
+pub use grain::discover as discover_grain;
 pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use sampling::zoom_in;
 pub use trail::follow as follow_trail;
+pub use trust::Trust;
 pub use warp::Warp;
 
 use super::runtime::{Evaluator, View};

@@ -1,6 +1,7 @@
 //! The methods that a config can name. Each plans tasks for the driver.
 
 mod full;
+mod noisy;
 mod paper;
 
 use std::cell::Cell;
@@ -10,9 +11,8 @@ use serde::{Deserialize, Serialize};
 pub use full::Sketched;
 
 use super::epoch::Recipe;
-use super::local::Optimum;
 use super::local::profile::Profile;
-use super::optima::{Arrivals, Found};
+use super::optima::{self, Arrivals, Found, Unbounded};
 use super::runtime::{Evaluator, Next, Planner, Run, Task};
 use super::settings::{Method, Settings, Stop};
 use crate::problem::{Detail, Problem, Traits};
@@ -23,6 +23,8 @@ use crate::proof::Proof;
 pub struct Methods {
     paper: paper::Paper,
     full: full::Full,
+    #[serde(skip)]
+    noisy: noisy::Noisy,
     /// The effort of work that no schedule weighs.
     unscheduled: Cell<f64>,
 }
@@ -31,8 +33,9 @@ impl Planner for Methods {
     fn next<'a>(&'a self, run: &'a Run<'a>, idle: bool) -> Next<'a> {
         let evaluator = Evaluator::new(run, &self.unscheduled);
         match (evaluator.dimensions(), run.settings.method) {
-            (1.., Method::Full) => self.full.next(run, idle),
+            (1.., Method::Full) if !run.is_inexact() => self.full.next(run, idle),
             _ if !idle => Next::Wait,
+            (1.., Method::Full) => self.noisy.next(run, || self.full.next(run, true)),
             (0, _) if run.is_exhausted() && !run.problem.space.solved().is_empty() => {
                 Next::Stop(Stop::Settled)
             }
@@ -49,8 +52,13 @@ impl Methods {
         self.full.sketched = Some(sketched);
     }
 
-    pub fn has_settled(&self) -> bool {
-        self.full.has_settled.get()
+    pub fn has_settled(&self, run: &Run) -> bool {
+        if run.is_inexact() { &self.noisy.has_settled } else { &self.full.has_settled }.get()
+    }
+
+    /// The deviation of one call at the best optimum, if they are noisy or rounded.
+    pub fn noise(&self, run: &Run) -> Option<f64> {
+        self.noisy.noise(run).or_else(|| Some(run.grain.borrow().as_ref()?.noises[0]))
     }
 
     pub fn proof(&self, run: &Run, optima: &[Found]) -> Proof {
@@ -64,11 +72,16 @@ impl Methods {
         self.full.take_profiles().into_iter().chain(latest).collect()
     }
 
-    /// In the plain view.
-    pub fn optima(&self, run: &Run) -> Vec<(Optimum, Arrivals)> {
+    /// The optima as users are given them.
+    pub fn list(&self, run: &Run) -> (Vec<Found>, Option<Unbounded>) {
+        let estimated = self.noisy.optima(run);
+        if !estimated.is_empty() {
+            return (estimated, None);
+        }
         let unrefined =
             self.paper.take_optima().into_iter().map(|optimum| (optimum, Arrivals::default()));
-        unrefined.chain(self.full.optima(run)).collect()
+        let refined = self.full.optima(run).into_iter().filter(|_| !run.is_noisy());
+        optima::list(unrefined.chain(refined).collect(), run)
     }
 }
 

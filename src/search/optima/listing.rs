@@ -10,6 +10,8 @@ use crate::vector::distance;
 #[derive(Clone, Debug)]
 pub struct Found {
     pub value: f64,
+    /// Under noise: the standard error of the value, which is then a mean.
+    pub value_error: Option<f64>,
     pub point: Vec<f64>,
     /// Whether it is the first or ties with it. Of equations: whether it is a root.
     pub best: bool,
@@ -77,6 +79,7 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
     };
     let found = |(rank, (optimum, arrivals)): (usize, &(Optimum, Arrivals))| Found {
         value: run.problem.goal.orient(optimum.sample.score.value),
+        value_error: None,
         point: optimum.sample.point.clone(),
         best: has_best && is_best(rank, optimum),
         feasible: optimum.sample.score.is_feasible(),

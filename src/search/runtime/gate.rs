@@ -80,6 +80,9 @@ pub struct Gate {
     /// How many points there are, if every axis is discrete.
     lattice_size: Option<u64>,
     remembers: bool,
+    pub is_noisy: bool,
+    /// Under noise, it stands in for the best score, which is luck.
+    pub estimate: Option<Score>,
     tally: Tally,
     calls: VecDeque<Call>,
     waiting: VecDeque<Waiting>,
@@ -96,6 +99,8 @@ impl Gate {
             budget: settings.budget(traits, problem.space.axes().len()).unwrap_or(u64::MAX),
             lattice_size: problem.space.size(),
             remembers: traits.repeatable && (traits.dear || problem.space.is_small()),
+            is_noisy: false,
+            estimate: None,
             tally,
             calls: VecDeque::new(),
             waiting: VecDeque::new(),
@@ -120,6 +125,17 @@ impl Gate {
         self.is_exhausted() || self.tally.repeats - self.tally.earlier_repeats > STALE_REPEATS
     }
 
+    /// Lets a point be called again. Fails if it is being called now.
+    pub fn forget(&mut self, point: &[f64]) -> bool {
+        self.tally.remembered.remove(&key(point)).is_some()
+    }
+
+    /// From now on, every request is a call.
+    pub fn expect_noise(&mut self) {
+        self.is_noisy = true;
+        self.tally.remembered.clear();
+    }
+
     pub fn take_tied_points(&mut self) -> Vec<Rc<Sample>> {
         std::mem::take(&mut self.tally.tied_points)
     }
@@ -141,7 +157,7 @@ impl Gate {
         };
         for (index, (point, position)) in points.enumerate() {
             let recipient = (ticket.clone(), index);
-            if self.remembers && !is_relaxed {
+            if self.remembers && !is_relaxed && !self.is_noisy {
                 let key = key(&point);
                 if let Some(sample) = self.tally.remembered.get(&key).cloned() {
                     self.tally.repeats += 1;
@@ -227,7 +243,10 @@ impl Gate {
             }
         }
         let made = self.tally.counts.evaluations;
-        if reaches(self.best_score(), settings.stop.target) && made >= settings.already_made {
+        if reaches(self.best_score(), settings.stop.target)
+            && made >= settings.already_made
+            && !self.is_noisy
+        {
             return Ok(Some(Stop::Target));
         }
         Ok((self.tally.best.is_none() && self.traits.dear && made >= HOPELESS_CALLS)
@@ -273,12 +292,14 @@ impl Gate {
         if let Some((key, recipients)) = asked.and_then(|asked| self.in_flight.remove_entry(&asked))
         {
             recipients.into_iter().for_each(|recipient| self.deliver(recipient, sample.clone()));
-            self.tally.remembered.insert(key, sample.clone());
+            self.tally.remembered.extend((!self.is_noisy).then(|| (key, sample.clone())));
         }
         self.deliver(recipient, sample);
     }
 
     pub fn best_score(&self) -> Score {
-        self.tally.best.as_ref().map_or(Score::UNDEFINED, |best| best.score)
+        self.estimate
+            .or(self.tally.best.as_ref().map(|best| best.score))
+            .unwrap_or(Score::UNDEFINED)
     }
 }

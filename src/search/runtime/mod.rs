@@ -25,7 +25,7 @@ pub use view::View;
 
 use super::settings::Settings;
 use crate::problem::fit::Guesser;
-use crate::problem::{Derivatives, Problem, Sample, Traits};
+use crate::problem::{Derivatives, Problem, Sample, Score, Traits};
 use crate::proof::Prover;
 use gate::{Gate, Tally};
 use progress::Log;
@@ -64,6 +64,15 @@ impl Snapshot {
     }
 }
 
+/// How a program rounds, at a typical point and in the plain view.
+#[derive(Clone)]
+pub struct Grain {
+    /// The typical error of each output.
+    pub noises: Vec<f64>,
+    /// About the longest distance over which that hides all else.
+    pub spacing: f64,
+}
+
 /// What all the tasks of a run share. Its methods are all that they can learn from the gate.
 pub struct Run<'a> {
     pub problem: &'a Problem,
@@ -73,6 +82,7 @@ pub struct Run<'a> {
     pub groups: Vec<Vec<usize>>,
     pub guesser: Option<Guesser>,
     pub prover: Option<Prover>,
+    pub grain: RefCell<Option<Grain>>,
     /// Of a program that is being fitted: its best point whose slopes are known, in the plain view.
     pub linearised: RefCell<Option<Rc<Sample>>>,
     /// The view in which the gate keeps samples.
@@ -100,6 +110,7 @@ impl<'a> Run<'a> {
             groups: Vec::new(),
             guesser: None,
             prover: None,
+            grain: RefCell::default(),
             linearised: RefCell::default(),
             plain_view: View::plain(&problem.space),
             gate,
@@ -148,6 +159,37 @@ impl<'a> Run<'a> {
     /// Each constraint's largest slack so far, as a negative number, and its largest violation.
     pub fn constraint_extremes(&self) -> Ref<'_, [(f64, f64)]> {
         Ref::map(self.tally(), |tally| tally.constraint_extremes.as_slice())
+    }
+
+    pub fn is_noisy(&self) -> bool {
+        self.gate.borrow().is_noisy
+    }
+
+    /// The distance over which a program's rounding hides the ground, if it does.
+    pub fn grain_spacing(&self) -> Option<f64> {
+        self.grain.borrow().as_ref().map(|grain| grain.spacing)
+    }
+
+    /// Whether optima are found by averaging: under noise, and under rounding unless some axes are
+    /// discrete, whose neighbours the exact search is better at.
+    pub fn is_inexact(&self) -> bool {
+        self.is_noisy()
+            || (self.grain_spacing().is_some()
+                && self.plain_view.axes.iter().all(|axis| axis.levels.is_none()))
+    }
+
+    /// Lets a point that has been scored be called again.
+    pub fn forget(&self, point: &[f64]) -> bool {
+        self.gate.borrow_mut().forget(point)
+    }
+
+    pub fn expect_noise(&self) {
+        self.gate.borrow_mut().expect_noise();
+    }
+
+    /// Under noise: the best score, for the progress shown.
+    pub fn set_estimate(&self, score: Score) {
+        self.gate.borrow_mut().estimate = Some(score);
     }
 
     /// Whether every point of a discrete space has been scored.

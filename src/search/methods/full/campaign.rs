@@ -61,7 +61,13 @@ impl Campaign {
             self.moves.scouts.prune(&mut self.findings.archive.borrow_mut(), at, LISTED);
         }
         let moves = self.moves.all();
-        let claim = |index: usize| moves[index].claim(at, self.schedule.account(index));
+        // Dear calls on simple ground go to the evidence that lets the run end.
+        let is_confirming = at.is_simple_and_dear && at.needs_evidence.is_some();
+        let claim = |index: usize| {
+            moves[index]
+                .claim(at, self.schedule.account(index))
+                .filter(|_| !is_confirming || moves[index].confirms())
+        };
         let chosen = self.schedule.choose((0..Moves::COUNT).map(claim).chain([restarts]));
         let context =
             Context { needs_evidence: at.needs_evidence, ..self.context(run, view, chosen) };

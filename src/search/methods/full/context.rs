@@ -45,6 +45,8 @@ pub struct Situation {
     pub has_trails: bool,
     /// Whether the window is only a part of the box.
     pub is_partial: bool,
+    /// Whether calls are dear, the best optimum is a checked single point, and few lesser ones have been met.
+    pub is_simple_and_dear: bool,
     /// The effort of one step of refinement.
     pub step_effort: f64,
     /// The entries of the archive.
@@ -63,6 +65,7 @@ pub struct Situation {
 
 impl Situation {
     pub fn new(evaluator: Evaluator, archive: &Archive) -> Self {
+        const FEW_BASINS: usize = 6;
         let (run, axes) = (evaluator.run, evaluator.axes());
         let is_discrete = run.problem.space.size().is_some();
         let by_gradient = run.has_gradients() && !is_discrete;
@@ -82,6 +85,12 @@ impl Situation {
                 && archive.best().is_some_and(|best| best.is_root)
                 && !archive.has_continuum(),
             is_partial: axes.iter().any(Axis::is_partly_outside_window),
+            is_simple_and_dear: run.traits.dear
+                && !axes.iter().any(Axis::is_partly_outside_window)
+                && archive
+                    .best()
+                    .is_some_and(|best| best.is_converged() && best.shape != Shape::Continuum)
+                && archive.len() <= archive.tied(run.settings.ties) + FEW_BASINS,
             step_effort: if by_gradient {
                 Evaluator::GRADIENT_EFFORT
             } else {

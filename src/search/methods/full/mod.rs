@@ -6,6 +6,7 @@ mod chores;
 mod context;
 mod focus;
 mod moves;
+mod opening;
 mod proving;
 mod restarts;
 mod schedule;
@@ -15,8 +16,10 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-pub use moves::largest_recipes;
+pub use moves::{largest_recipes, survey_samples};
+pub use schedule::{Claim, Schedule};
 
+use super::noisy::Detection;
 use crate::proof::Proof;
 use crate::search::local::profile::Profile;
 use crate::search::local::{Escape, Finish, Optimum};
@@ -27,9 +30,9 @@ use campaign::{CHECKS, Campaign, FINISHING, PROOF, RESTARTS};
 use chores::Chores;
 use context::{Context, Situation};
 use focus::Focus;
+use opening::Opening;
 use proving::Proving;
 use restarts::Restarts;
-use schedule::Schedule;
 use stopping::Evidence;
 
 /// How many of the best entries are finished, so that lesser optima can be listed.
@@ -71,6 +74,9 @@ pub struct Full {
     restarts: Restarts,
     chores: Chores,
     evidence: Evidence,
+    opening: Opening,
+    #[serde(skip)]
+    detection: Detection,
     proving: Proving,
     focus: Focus,
     /// The effort at which the window is next reconsidered.
@@ -90,6 +96,8 @@ impl Default for Full {
             restarts: Restarts::default(),
             chores: Chores::default(),
             evidence: Evidence::default(),
+            opening: Opening::default(),
+            detection: Detection::default(),
             proving: Proving::default(),
             focus: Focus::default(),
             next_focus: Cell::new(0.0),
@@ -115,7 +123,13 @@ impl Full {
         if (!idle && (awaits_first_optimum || !run.traits.concurrent)) || !self.refocus(run, idle) {
             return Next::Wait;
         }
-        if let Some(task) = self.start(run) {
+        let baseline = self.context(run, Schedule::BASELINE);
+        let repeat = |is_ending| {
+            self.detection.task(baseline.evaluator, baseline.best().is_some(), is_ending)
+        };
+        if let Some(task) =
+            self.start(run).or_else(|| repeat(false)).or_else(|| self.opening.task(baseline))
+        {
             return Next::Task(task);
         }
         let (situation, has_settled) = self.assess(run);
@@ -129,7 +143,9 @@ impl Full {
         let proof = || {
             self.proving.turn(self.context(run, PROOF), &situation, has_settled).filter(|_| idle)
         };
-        if let Some(chore) = self.chore(run, &situation, is_ending).or_else(proof) {
+        if let Some(chore) =
+            self.chore(run, &situation, is_ending).or_else(proof).or_else(|| repeat(is_ending))
+        {
             return Next::Task(chore);
         } else if is_ending && !idle {
             return Next::Wait;

@@ -21,6 +21,7 @@ const LEAST_ARRIVALS_EACH: u32 = 2;
 const LEAST_ARRIVALS_IF_SOLE: u32 = 3;
 /// So many surveys of surroundings are shared among the best optima. Each gets from one to the most.
 const SHARED_SURVEYS: usize = 24;
+const SHARED_SURVEYS_IF_SIMPLE: usize = 4;
 pub const MOST_SURVEYS: usize = 8;
 /// Noisy data seldom has twins at all.
 const MOST_SURVEYS_OF_FIT: usize = 1;
@@ -43,6 +44,8 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
     const WITH_GUESSES: f64 = 0.2;
     /// Each is a whole search, so their least wait shrinks with every arrival, to nothing at so many.
     const CONVINCING_ARRIVALS: f64 = 20.0;
+    /// Where calls are dear and few lesser optima have been met, there is little sign of anything hidden.
+    const WHEN_SIMPLE: f64 = 0.1;
     let axes = at.axes.min(MOST_AXES) as f64;
     // Ends that miss the roots say nothing of how many roots there are.
     let basins = if at.has_trails { at.tied } else { at.basins };
@@ -50,6 +53,7 @@ pub fn impatience(schedule: &Schedule, at: &Situation, caution: f64) -> f64 {
     let steps = STEPS_PER_AXIS * (1.0 + axes) + STEPS_PER_BASIN * basins;
     let by_arrivals = (1.0 - f64::from(at.arrivals) / CONVINCING_ARRIVALS).max(0.0);
     let caution = if at.has_guesses { WITH_GUESSES * by_arrivals * caution } else { caution };
+    let caution = if at.is_simple_and_dear { WHEN_SIMPLE * caution } else { caution };
     let least =
         caution * steps * at.step_effort * if at.is_discrete { DISCRETE_FACTOR } else { 1.0 };
     (schedule.effort() - schedule.effort_at_find())
@@ -91,8 +95,9 @@ pub fn lacks_surveys(archive: &Archive, id: Id, at: &Situation) -> bool {
         !at.is_discrete && archive[id].is_converged() && archive[id].shape != Shape::Continuum;
     has_surroundings
         && (archive.arrivals(id).surveys as usize)
-            < (SHARED_SURVEYS / at.tied.max(1))
-                .clamp(1, if at.has_guesses { MOST_SURVEYS_OF_FIT } else { MOST_SURVEYS })
+            < (if at.is_simple_and_dear { SHARED_SURVEYS_IF_SIMPLE } else { SHARED_SURVEYS }
+                / at.tied.max(1))
+            .clamp(1, if at.has_guesses { MOST_SURVEYS_OF_FIT } else { MOST_SURVEYS })
 }
 
 /// Finds the best optima that too few searches have reached, or around which too few have looked.

@@ -72,7 +72,7 @@ async fn inherit(context: Context<'_>) -> Result<Vec<Task<'_>>> {
     let mut epoch = Epoch::new(evaluator, recipe, vec![0.5; axes])?;
     epoch.chromosomes = children(context, &epoch, &parents);
 
-    let (samples, _) = best_expressions(context, &mut epoch).await?;
+    let (samples, _) = best_expressions(context.evaluator, &mut epoch).await?;
     let inverse_curvature = parents[0].inverse_curvature;
     let refine = |child: Rc<Sample>| {
         Task::simple(async move {

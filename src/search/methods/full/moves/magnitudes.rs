@@ -59,7 +59,7 @@ async fn survey(context: Context<'_>, decades: f64) -> Result<Vec<Task<'_>>> {
     let size =
         (BASE_SIZE + SIZE_PER_AXIS * axes.min(COUNTED_AXES)).min(context.largest_generation());
     let mut epoch = Epoch::scattered(evaluator, recipe.sized(context.run().settings, size), None)?;
-    let (samples, _) = best_expressions(context, &mut epoch).await?;
+    let (samples, _) = best_expressions(context.evaluator, &mut epoch).await?;
     let refine = |sample: Rc<Sample>| {
         let lengths = crate::search::epoch::magnitudes(evaluator, &sample.position);
         Task::simple(async move { context.refine_at_scale(sample, &lengths, FIRST_STEP).await })

@@ -18,13 +18,15 @@ use std::rc::Rc;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
+pub use survey::survey_samples;
+
 use super::context::{Context, Situation, largest_generation};
 use super::schedule::{Account, Claim, Schedule};
 use crate::Result;
 use crate::model::Loss;
 use crate::problem::{Problem, Sample};
 use crate::search::epoch::{Epoch, Recipe};
-use crate::search::runtime::Task;
+use crate::search::runtime::{Evaluator, Task};
 use crate::search::settings::Settings;
 
 pub trait Move {
@@ -33,6 +35,11 @@ pub trait Move {
 
     /// One turn, or none if there is nothing to start from after all.
     fn start<'a>(&'a self, context: Context<'a>, at: &Situation) -> Option<Task<'a>>;
+
+    /// Whether it adds to the evidence that a run needs to settle.
+    fn confirms(&self) -> bool {
+        false
+    }
 
     /// Forgets what holds only for the window that the search is leaving.
     fn forget(&self) {}
@@ -101,7 +108,7 @@ pub fn largest_recipes(problem: &Problem, settings: &Settings) -> impl Iterator<
 
 /// Runs an epoch to its end. Returns its best distinct expressions, in order, and how many it had.
 async fn best_expressions(
-    context: Context<'_>,
+    evaluator: Evaluator<'_>,
     epoch: &mut Epoch<'_>,
 ) -> Result<(Vec<Rc<Sample>>, usize)> {
     let (mut samples, mut count) = (Vec::new(), 0);
@@ -111,7 +118,7 @@ async fn best_expressions(
         samples.extend(expressed.iter().filter(|sample| sample.score.is_defined()).cloned());
         samples.sort_by(|a, b| a.score.order(b.score));
         samples.dedup_by(|a, b| a.point == b.point);
-        samples.truncate(2 * context.largest_generation());
+        samples.truncate(2 * largest_generation(evaluator.run.problem));
     }
     Ok((samples, count))
 }

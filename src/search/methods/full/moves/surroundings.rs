@@ -57,6 +57,10 @@ impl Move for Surroundings {
             .then_some(Claim { share, handicap: steps * at.step_effort })
     }
 
+    fn confirms(&self) -> bool {
+        true
+    }
+
     fn start<'a>(&'a self, context: Context<'a>, at: &Situation) -> Option<Task<'a>> {
         let turn = self.count.replace(self.count.get() + 1);
         let drawn = context.archive().get(context.evaluator.rng().random_range(0..at.tied))?.0;
@@ -96,7 +100,7 @@ async fn expressions(
     let size =
         (BASE_SIZE + SIZE_PER_AXIS * axes.min(COUNTED_AXES)).min(context.largest_generation());
     let mut epoch = Epoch::scattered(evaluator, recipe.sized(context.run().settings, size), None)?;
-    Ok(best_expressions(context, &mut epoch).await?.0)
+    Ok(best_expressions(context.evaluator, &mut epoch).await?.0)
 }
 
 async fn at_every_distance(context: Context<'_>, centre: Rc<Optimum>) -> Result<Vec<Task<'_>>> {

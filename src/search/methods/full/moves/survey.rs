@@ -6,13 +6,13 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Account, Claim, Context, Move, Situation, best_expressions};
+use super::{Account, Claim, Context, Move, Situation, best_expressions, largest_generation};
 use crate::Result;
 use crate::problem::{Axis, Detail, Sample};
 use crate::search::epoch::{Epoch, Recipe};
 use crate::search::local::zoom_in;
 use crate::search::optima::{Neighbours, has_hill_between};
-use crate::search::runtime::Task;
+use crate::search::runtime::{Evaluator, Task};
 use crate::search::settings::Wanted;
 use crate::vector::mean;
 
@@ -62,6 +62,10 @@ impl Move for Surveys {
         Some(Claim { share: if descents_cost_much { SHARE_BY_DIFFERENCES } else { 1.0 }, handicap })
     }
 
+    fn confirms(&self) -> bool {
+        true
+    }
+
     fn start<'a>(&'a self, context: Context<'a>, _: &Situation) -> Option<Task<'a>> {
         Some(self.task(context))
     }
@@ -82,7 +86,26 @@ impl Surveys {
     }
 }
 
-/// `earlier` is how many surveys came before this one.
+/// The best expressions of a survey, in order, and how many it had. `earlier` is how many came before it.
+pub async fn survey_samples(
+    evaluator: Evaluator<'_>,
+    earlier: u32,
+    region: Option<&[(f64, f64)]>,
+) -> Result<(Vec<Rc<Sample>>, usize)> {
+    let (run, axes) = (evaluator.run, evaluator.dimensions());
+    let opens_black_box = earlier == 0 && !evaluator.has_gradients();
+    let counted_axes =
+        axes.min(if opens_black_box { COUNTED_BLACK_BOX_AXES } else { COUNTED_AXES });
+    let size = (BASE_SIZE + SIZE_PER_AXIS * counted_axes) as f64 * GROWTH.powi(earlier as i32);
+    let recipe = Recipe {
+        generations: if opens_black_box && run.is_fit() { 1 } else { GENERATIONS },
+        offset_spread: HEAD_OFFSET,
+        ..super::recipe(axes)
+    };
+    let recipe = recipe.sized(run.settings, (size as usize).min(largest_generation(run.problem)));
+    best_expressions(evaluator, &mut Epoch::scattered(evaluator, recipe, region)?).await
+}
+
 async fn survey<'a>(
     context: Context<'a>,
     earlier: u32,
@@ -91,22 +114,12 @@ async fn survey<'a>(
     let (evaluator, settings) = (context.evaluator, context.run().settings);
     let axes = evaluator.dimensions();
     let opens_black_box = earlier == 0 && !evaluator.has_gradients();
-    let counted_axes =
-        axes.min(if opens_black_box { COUNTED_BLACK_BOX_AXES } else { COUNTED_AXES });
-    let size = (BASE_SIZE + SIZE_PER_AXIS * counted_axes) as f64 * GROWTH.powi(earlier as i32);
-    let recipe = Recipe {
-        generations: if opens_black_box && context.run().is_fit() { 1 } else { GENERATIONS },
-        offset_spread: HEAD_OFFSET,
-        ..super::recipe(axes)
-    };
-    let recipe = recipe.sized(settings, (size as usize).min(context.largest_generation()));
     let region = settings.start_region.as_deref().filter(|_| {
         earlier == 0
             && !context.findings.is_restart
             && context.archive().len() <= settings.start_points.len()
     });
-    let (mut samples, count) =
-        best_expressions(context, &mut Epoch::scattered(evaluator, recipe, region)?).await?;
+    let (mut samples, count) = survey_samples(evaluator, earlier, region).await?;
     let affords_corners = 2f64.powi(axes as i32) <= CORNERS_SHARE * count as f64;
     if affords_corners && region.is_none() && !has_scored_corners.replace(true) {
         samples.extend(corners(context).await);
