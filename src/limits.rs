@@ -18,6 +18,14 @@ pub const CONSTRAINTS: usize = 2_000;
 pub const EQUATIONS: usize = 2_000;
 /// In the reply of a program.
 pub const RESIDUALS: usize = 10_000;
+/// Named outputs of a program.
+pub const OUTPUTS: usize = 1_000;
+pub const TEMPLATE_BYTES: u64 = 64 << 20;
+pub const TEMPLATES: usize = 100;
+/// What a template's placeholders stand for, in values.
+pub const TEMPLATE_VALUES: usize = 1_000_000;
+/// Earlier evaluations in a table.
+pub const EARLIER_ROWS: usize = 100_000;
 pub const DATA_BYTES: u64 = 256 << 20;
 pub const DATA_LINE_BYTES: usize = 4 << 20;
 /// The parameters of a fit, with each group's counted; and those times its rows.
@@ -29,5 +37,7 @@ pub const MODEL_BYTES: f64 = 1.5e9;
 /// Optima that tie for best. Further ones are not listed.
 pub const TIES: usize = 50_000;
 pub const WORKERS: usize = 4_096;
+/// Points in one `ask`.
+pub const ASKED: usize = 1_000;
 pub const BATCH: usize = 10_000;
 pub const SWEEP_RUNS: usize = 1_000_000;

@@ -139,7 +139,7 @@ fn study() {
         });
         let (job, folder, start) =
             (document.build().unwrap(), tempfile::tempdir().unwrap(), Instant::now());
-        execute(&job, document.given(), &Folder::create(folder.path()).unwrap(), 1, &Nobody)
+        execute(&job, document.given(), &Folder::create(folder.path()).unwrap(), 1, &Nobody, None)
             .unwrap();
         ours += start.elapsed().as_secs_f64();
 

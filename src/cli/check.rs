@@ -2,7 +2,7 @@ use std::path::Path;
 
 use clap::Args;
 use deepigen::config::{Job, Scorer, json};
-use deepigen::problem::program::{Program, Workers};
+use deepigen::problem::program::{Caller, Simulator, Workers};
 use deepigen::problem::{Call, Detail, Reply};
 use deepigen::text::{bare, counted, exact, finite};
 use deepigen::{AtPath, Error, Result, refuse};
@@ -39,10 +39,7 @@ fn assignments(written: &str) -> Vec<String> {
 impl Check {
     pub fn run(self) -> Result<u8> {
         let job = self.source.document()?.build()?;
-        job.unsent_variable().inspect(|warning| note(&format!("warning: {warning}")));
-        if let Scorer::Fit(_, source) = &job.scorer {
-            source.notes.iter().for_each(|said| note(&format!("warning: {said}")));
-        }
+        job.notes().iter().for_each(|said| note(&format!("warning: {said}")));
         let (space, mut given) = (&job.problem.space, Map::new());
         for assignment in self.at.iter().flat_map(|written| assignments(written)) {
             let Some((name, value)) = assignment.split_once('=') else {
@@ -54,7 +51,7 @@ impl Check {
                 number.map_or_else(|| json::parse_or_string(value), Into::into),
             );
         }
-        let point = job
+        let mut point = job
             .problem
             .unsolved()
             .space
@@ -64,6 +61,24 @@ impl Check {
         let constraints = counted(job.problem.constraints.len(), "constraint", "constraints");
         print(&format!("The config is valid: {variables} and {constraints}.\n"))?;
 
+        if let Scorer::Simulator(simulator) = &job.scorer
+            && let Some(rules) = simulator
+                .readout
+                .formulas
+                .rules
+                .as_ref()
+                .filter(|rules| rules.violation(&point, false) > 0.0)
+        {
+            let Some(inside) =
+                rules.repair(space, &space.position(&point)).filter(|_| given.is_empty())
+            else {
+                note(
+                    "error: this point breaks a constraint on the variables, so it is not called; choose another with --at",
+                );
+                return Ok(NO_RESULT);
+            };
+            point = inside;
+        }
         let mut rows: Vec<Vec<String>> = space
             .names()
             .iter()
@@ -72,21 +87,23 @@ impl Check {
             .collect();
         let call = Call { number: 1, point, detail: Detail::Value };
         let reply = match (&job.scorer, job.unsolved()) {
-            (Scorer::Program(program), _) => {
+            (Scorer::Simulator(simulator), _) if simulator.is_manual() => return Ok(DONE),
+            (Scorer::Simulator(simulator), _) => {
                 let signals = Signals::catch()?;
-                let reply = call_once(&job, program, &call, &signals, &mut rows)?;
+                let reply = call_once(&job, simulator, &call, &signals, &mut rows)?;
                 if let Some(status) = signals.status() {
                     return Ok(status);
                 }
                 reply
             }
             (_, Some(mut objective)) => objective.score(&[call])?.remove(0),
-            (_, None) => unreachable!("whatever is not a program runs in process"),
+            (_, None) => unreachable!("whatever is not a simulator runs in process"),
         };
         let Reply::Scored(outputs) = reply else { return print(&table(&rows)).map(|()| NO_RESULT) };
         let shown = |number: f64| {
             if number.is_finite() { exact(number) } else { format!("undefined ({number})") }
         };
+        rows.extend(outputs.named.iter().map(|(name, number)| vec![name.clone(), shown(*number)]));
         rows.push(vec!["value".into(), shown(outputs.value)]);
         for ((index, constraint), &c) in
             job.problem.constraints.iter().enumerate().zip(&outputs.constraints)
@@ -111,25 +128,43 @@ impl Check {
 /// Adds what was sent and read to `rows`.
 fn call_once(
     job: &Job,
-    program: &Program,
+    simulator: &Simulator,
     call: &Call,
     signals: &Signals,
     rows: &mut Vec<Vec<String>>,
 ) -> Result<Reply> {
     // A launcher's node may share this folder but not the system's temporary one.
-    let base = if program.launcher.is_empty() { std::env::temp_dir() } else { ".".into() };
+    let base =
+        if simulator.program.launcher.is_empty() { std::env::temp_dir() } else { ".".into() };
     let scratch = tempfile::tempdir_in(&base).at(Path::new(&base))?;
-    let mut workers = Workers::new(program, &job.problem.space, scratch.path())?;
+    let mut workers =
+        Workers::new(simulator, &job.problem.space, scratch.path(), job.settings.seed, false)?;
+    for (deck, filled) in simulator.decks.iter().zip(workers.decks(call)) {
+        print(&format!(
+            "{}:\n{}\n",
+            deck.name.display(),
+            String::from_utf8_lossy(&filled).replace("\r\n", "\n").trim_end()
+        ))?;
+    }
     workers.start(call)?;
     while signals.status().is_none() {
         workers.hint().inspect(|hint| note(&format!("warning: {hint}")));
-        let Some(finished) = workers.collect().pop() else { continue };
-        workers.finish()?;
-        rows.push(vec!["command".into(), workers.last_command()]);
+        let Some(finished) = workers.collect()?.pop() else { continue };
+        workers.finish(|| signals.status().is_none())?;
+        let transcript = workers.transcript();
+        rows.push(vec!["command".into(), transcript.command()]);
         rows.extend(
-            workers.last_line.as_ref().map(|line| vec!["sent".into(), line.trim_end().into()]),
+            transcript.line.as_ref().map(|line| vec!["sent".into(), line.trim_end().into()]),
         );
-        rows.push(vec!["read".into(), workers.last_read.clone()]);
+        rows.extend(
+            simulator.patterns.is_empty().then(|| vec!["read".into(), transcript.reply.clone()]),
+        );
+        for (name, found) in simulator.patterns.names().zip(transcript.matches()) {
+            rows.push(vec![
+                format!("{name} matched"),
+                found.map_or("nothing".into(), |found| format!("`{found}`")),
+            ]);
+        }
         return Ok(finished
             .result
             .inspect_err(|failure| note(&format!("error: {failure}")))

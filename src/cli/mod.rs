@@ -1,11 +1,14 @@
 //! The command line: a file per subcommand, all terminal output, and signals.
 
 mod check;
+mod export;
 mod init;
+mod manual;
 mod report;
 mod results;
 mod resume;
 mod run;
+mod serve;
 mod signals;
 mod source;
 mod sweep;
@@ -38,6 +41,10 @@ enum Command {
     Resume(resume::Resume),
     Sweep(sweep::Sweep),
     Report(report::Report),
+    Ask(manual::Ask),
+    Tell(manual::Tell),
+    Serve(serve::Serve),
+    Export(export::Export),
     Init(init::Init),
     /// Prints the JSON Schema of a config, for editors.
     #[command(after_help = "Example:\n  deepigen schema > deepigen.schema.json")]
@@ -58,6 +65,10 @@ impl Cli {
             Command::Resume(command) => command.run(),
             Command::Sweep(command) => command.run(),
             Command::Report(command) => command.run(),
+            Command::Ask(command) => command.run(),
+            Command::Tell(command) => command.run(),
+            Command::Serve(command) => command.run(),
+            Command::Export(command) => command.run(),
             Command::Init(command) => command.run(),
             Command::Schema => {
                 terminal::print(&format!("{:#}", deepigen::config::schema())).map(|()| DONE)

@@ -13,7 +13,7 @@ const MOST_COLUMNS: usize = 8;
 const DIGITS: usize = 10;
 
 /// `warnings` are those that have not been shown yet.
-pub fn describe(result: &RunResult, warnings: &[String]) -> String {
+pub fn describe(result: &RunResult, warnings: &[String], is_waiting: bool) -> String {
     let best = result.optima.iter().filter(|optimum| optimum.best).count();
     let lesser = result
         .optima
@@ -52,6 +52,7 @@ pub fn describe(result: &RunResult, warnings: &[String]) -> String {
         Stop::Target => "Reached the target",
         Stop::Generations => "Ran every generation",
         Stop::Exhausted => "Tried every point",
+        Stop::Interrupted if is_waiting => "Waiting for more results",
         Stop::Interrupted => "Interrupted",
         Stop::Failed => "Failed",
     };
@@ -86,12 +87,13 @@ pub fn describe(result: &RunResult, warnings: &[String]) -> String {
 
 fn optima_table(shown: &[(usize, &OptimumRecord)]) -> String {
     const MOST_LISTED: usize = 60;
-    let (first, count) = (shown[0].1, shown[0].1.coordinates().count());
-    let columns = if count <= MOST_COLUMNS { count } else { 0 };
-    let names = first.coordinates().take(columns).map(|own| own.name);
+    let (first, count) = (shown[0].1, shown[0].1.shown_like(shown[0].1).count());
+    let columns =
+        if first.coordinates().count() <= MOST_COLUMNS { count.min(2 * MOST_COLUMNS) } else { 0 };
+    let names = first.shown_like(first).take(columns).map(|own| own.name);
     let mut rows = vec![["rank", "value"].map(String::from).into_iter().chain(names).collect()];
     for (rank, optimum) in shown {
-        let point = optimum.coordinates().take(columns).map(|own| readable(own.value, 8));
+        let point = optimum.shown_like(first).take(columns).map(|own| readable(own.value, 8));
         let start = [(rank + 1).to_string(), optimum.value_in_words(DIGITS)];
         rows.push(start.into_iter().chain(point).chain([optimum.flags()]).collect());
     }
@@ -99,7 +101,7 @@ fn optima_table(shown: &[(usize, &OptimumRecord)]) -> String {
         return table(&rows);
     }
     let cells = first
-        .coordinates()
+        .shown_like(first)
         .take(MOST_LISTED)
         .map(|own| format!("{} = {}", own.name, readable(own.value, 8)));
     let lines: Vec<Vec<String>> = cells.collect::<Vec<_>>().chunks(4).map(<[_]>::to_vec).collect();

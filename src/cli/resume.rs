@@ -8,13 +8,15 @@ use super::run::Manner;
 use super::signals::Signals;
 
 /// The keys that do not change what the search asks for.
-const CHANGEABLE: [&str; 8] = [
+const CHANGEABLE: [&str; 10] = [
     "stop",
     "prove",
+    "start.table",
     "objective.fit.data",
     "objective.program.command",
     "objective.program.directory",
     "objective.program.launcher",
+    "objective.program.templates",
     "objective.program.timeout",
     "objective.program.workers",
 ];
@@ -38,6 +40,7 @@ impl Resume {
         let mut document = Folder::document(&self.folder)?;
         let signals = Signals::catch()?;
         let folder = Folder::claim(&self.folder)?;
+        Folder::check_config(&self.folder, document.given())?;
         for assignment in &self.set {
             document.assign(assignment)?;
             let changes = |key: &&str| {
@@ -51,8 +54,10 @@ impl Resume {
             }
         }
         let job = document.build()?;
-        let spent = RunResult::read(&self.folder)?.map_or(0, |result| result.evaluations);
-        if let Some(budget) = job.settings.stop.evaluations.filter(|&budget| budget < spent) {
+        let spent = RunResult::read_if_intact(&self.folder)?.map_or(0, |result| result.evaluations);
+        if let Some(budget) =
+            job.settings.stop.evaluations.filter(|&budget| budget < spent && !self.set.is_empty())
+        {
             refuse!("stop.evaluations: the run has already made {spent}, more than {budget}");
         }
         self.manner.execute(&job, &document, &folder, &signals)

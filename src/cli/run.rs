@@ -1,13 +1,15 @@
 use std::cell::Cell;
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use clap::Args;
-use deepigen::Result;
 use deepigen::config::{Document, Job};
+use deepigen::problem::program::Caller;
 use deepigen::record::{self, Folder, Watcher};
 use deepigen::search::{Progress, Stop};
 use deepigen::text::{counted, rounded};
+use deepigen::{Result, refuse};
 use indicatif::ProgressBar;
 
 use super::signals::Signals;
@@ -61,6 +63,11 @@ impl Run {
             document.set("prove", true.into())?;
         }
         let job = document.build()?;
+        if record::manual::simulator(&job).is_ok() {
+            refuse!(
+                "objective.manual: start it with `deepigen ask DIR --config FILE`, which prints the first points"
+            );
+        }
         let signals = Signals::catch()?;
         let folder = match &self.out {
             Some(path) => Folder::create(path)?,
@@ -70,10 +77,17 @@ impl Run {
     }
 }
 
+/// The first line of progress in a log file comes after the shortest pause, and each later one when the run
+/// is half as old again, up to the longest.
+const SHORTEST_PAUSE: Duration = Duration::from_secs(5);
+const LONGEST_PAUSE: Duration = Duration::from_secs(600);
+
 struct Display<'a> {
     bar: ProgressBar,
     signals: &'a Signals,
     shown_at: Cell<f64>,
+    /// When standard error is no terminal: when this sitting began, and how old it is at the next line of progress.
+    next_line: Option<(Instant, Cell<Duration>)>,
 }
 
 impl Watcher for Display<'_> {
@@ -91,10 +105,21 @@ impl Watcher for Display<'_> {
             } else {
                 String::new()
             };
-            self.bar.set_message(format!(
-                "best {best}, {}{proof}",
-                counted(now.optima, "optimum", "optima")
-            ));
+            let state = format!("best {best}, {}{proof}", counted(now.optima, "optimum", "optima"));
+            if let Some((began, next)) = self
+                .next_line
+                .as_ref()
+                .filter(|(began, next)| began.elapsed() > next.get() && now.seconds > 0.0)
+            {
+                next.set(
+                    began.elapsed() + (began.elapsed() / 2).clamp(SHORTEST_PAUSE, LONGEST_PAUSE),
+                );
+                terminal::note(&format!(
+                    "{:.0} s: {} evaluations, {state}",
+                    now.seconds, now.counts.evaluations
+                ));
+            }
+            self.bar.set_message(state);
         }
         self.signals.status().is_none()
     }
@@ -105,17 +130,24 @@ impl Watcher for Display<'_> {
 }
 
 impl Manner {
-    pub fn execute(
+    pub fn quiet() -> Self {
+        Self { json: false, quiet: true, threads: None }
+    }
+
+    /// Runs the job, showing its progress but not its result.
+    pub fn search(
         &self,
         job: &Job,
         document: &Document,
         folder: &Folder,
         signals: &Signals,
-    ) -> Result<u8> {
+        caller: Option<&mut dyn Caller>,
+    ) -> Result<record::Ended> {
         let (settings, traits, axes) =
             (&job.settings, job.traits(), job.problem.space.axes().len());
+        let quiet = self.quiet || record::manual::simulator(job).is_ok();
         let budget = settings.budget(traits, axes);
-        if let Some(cap) = budget.filter(|_| settings.stop.evaluations.is_none() && !self.quiet) {
+        if let Some(cap) = budget.filter(|_| settings.stop.evaluations.is_none() && !quiet) {
             terminal::note(&format!(
                 "At most {cap} evaluations; stop.evaluations or stop.seconds changes that."
             ));
@@ -125,20 +157,33 @@ impl Manner {
             Some(_) => "[{bar:24}] {pos}/{len} evaluations, {eta} left, {msg}",
             None => "{spinner} {pos} evaluations, {elapsed}, {msg}",
         };
-        let display = Display {
-            bar: terminal::progress(length, template, self.quiet),
-            signals,
-            shown_at: Cell::new(-1.0),
-        };
+        let bar = terminal::progress(length, template, quiet);
+        let next_line =
+            (bar.is_hidden() && !quiet).then(|| (Instant::now(), Cell::new(SHORTEST_PAUSE)));
+        let display = Display { bar, signals, shown_at: Cell::new(-1.0), next_line };
         let threads =
             self.threads.map_or_else(super::cores, |threads| threads.get().min(4 * super::cores()));
-        let ended = record::execute(job, &document.portable(), folder, threads, &display);
+        let ended = record::execute(job, &document.portable(), folder, threads, &display, caller);
         display.bar.finish_and_clear();
-        let record::Ended { result, warned, error } = ended?;
+        ended
+    }
 
+    pub fn execute(
+        &self,
+        job: &Job,
+        document: &Document,
+        folder: &Folder,
+        signals: &Signals,
+    ) -> Result<u8> {
+        let record::Ended { result, warned, error, awaited } =
+            self.search(job, document, folder, signals, None)?;
         match self.json {
             true => terminal::print(&serde_json::to_string_pretty(&result).unwrap_or_default())?,
-            false => terminal::print(&results::describe(&result, &result.warnings[warned..]))?,
+            false => terminal::print(&results::describe(
+                &result,
+                &result.warnings[warned..],
+                !awaited.is_empty(),
+            ))?,
         }
         error.map_or(Ok(()), Err)?;
         let path = folder.path().display();
@@ -146,7 +191,10 @@ impl Manner {
             terminal::note(&format!("Interrupted. To go on: deepigen resume {path}"));
             return Ok(status);
         }
-        if !self.quiet {
+        if !awaited.is_empty() {
+            terminal::note(&format!("For the next points: deepigen ask {path}"));
+            return Ok(DONE);
+        } else if !self.quiet {
             terminal::note(&format!("Saved in {path}"));
         }
         result.message.as_ref().inspect(|message| terminal::note(&format!("error: {message}")));

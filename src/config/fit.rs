@@ -107,6 +107,7 @@ impl Reader<'_> {
         let labels: Vec<String> =
             self.groupings.iter().map(|grouping| header(&grouping.column)).collect();
         let mut table = self.source.read(&Request {
+            keeps_gaps: false,
             numbers: &numbers,
             labels: &labels,
             mark: self.settings.decimal,

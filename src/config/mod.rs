@@ -1,6 +1,7 @@
 //! The JSON config: reading it, overriding keys, and building a checked job from it.
 
 mod builtin;
+pub mod evaluations;
 mod fit;
 mod fit_rows;
 pub mod json;
@@ -8,6 +9,7 @@ mod objective;
 mod schema;
 mod series;
 mod settings;
+mod simulator;
 pub mod starters;
 mod variables;
 
@@ -51,16 +53,27 @@ impl Job {
         self.scorer.in_process(&self.problem, threads)
     }
 
-    /// A warning if a program is never told one of the variables, which is rarely meant.
-    pub fn unsent_variable(&self) -> Option<String> {
-        let (Scorer::Program(program), space) = (&self.scorer, &self.problem.space) else {
-            return None;
+    /// Sentences on how the input was read, and a warning if a program is never told one of the variables.
+    pub fn notes(&self) -> Vec<String> {
+        let (simulator, space) = match &self.scorer {
+            Scorer::Formula(_) => return Vec::new(),
+            Scorer::Fit(_, source) => return source.notes.clone(),
+            Scorer::Simulator(simulator) => (simulator, &self.problem.space),
         };
-        let unsent = Template::new(program, space).unsent(space);
-        let name = &space.names()[*unsent.first().filter(|_| !program.persistent)?];
-        Some(format!(
-            "the command has neither {{{name}}} nor {{point_file}}, so it never gets {name}"
-        ))
+        let unsent = Template::new(&simulator.program, space).unsent(space, &simulator.decks);
+        let unsent =
+            unsent.first().filter(|_| !simulator.program.persistent && !simulator.is_manual());
+        let warning = unsent.map(|&coordinate| &space.names()[coordinate]).map(|name| {
+            match simulator.decks.is_empty() {
+                true => format!(
+                    "the command has neither {{{name}}} nor {{point_file}}, so it never gets {name}"
+                ),
+                false => {
+                    format!("no template has {{{{{name}}}}}, so the program never gets {name}")
+                }
+            }
+        });
+        warning.into_iter().chain(simulator.notes.clone()).collect()
     }
 
     /// The same, but it takes every coordinate of a point as it is given.
@@ -141,25 +154,35 @@ impl Document {
         if let Some(program) = value.pointer_mut("/objective/program").filter(|p| p.is_object()) {
             program["directory"] = absolute(&program["directory"]);
         }
+        if let Some(Value::Object(templates)) = value.pointer_mut("/objective/program/templates") {
+            templates.values_mut().for_each(|source| *source = absolute(source));
+        }
+        if let Some(table) = value.pointer_mut("/start/table").filter(|table| table.is_string()) {
+            *table = absolute(table);
+        }
         value
     }
 
     pub fn build(&self) -> Result<Job> {
         let mut config: Config = json::typed(&self.value)?;
-        let ObjectiveConfig { builtin, formula, equations, fit, program } = &mut config.objective;
+        let ObjectiveConfig { builtin, formula, equations, fit, program, manual } =
+            &mut config.objective;
         if [
             builtin.is_some(),
             formula.is_some(),
             equations.is_some(),
             fit.is_some(),
             program.is_some(),
+            manual.is_some(),
         ]
         .into_iter()
         .filter(|&given| given)
         .count()
             != 1
         {
-            refuse!("objective: give exactly one of builtin, formula, equations, fit and program");
+            refuse!(
+                "objective: give exactly one of builtin, formula, equations, fit, program and manual"
+            );
         }
         if let Some(fit) = fit.as_mut().filter(|fit| fit.data != Path::new("-")) {
             fit.data = self.folder.join(&fit.data);
@@ -167,14 +190,16 @@ impl Document {
         if let Some(program) = program {
             let folder = self.folder.join(program.directory.take().unwrap_or_default());
             program.directory = Some(folder.components().collect());
+            program.templates.values_mut().for_each(|source| *source = self.folder.join(&source));
         }
+        config.start.table.iter_mut().for_each(|table| *table = self.folder.join(&table));
         if let Some(name) = builtin.take() {
             builtin::expand(&mut config, &name)?;
         }
         if config.dimensions.is_some() {
             refuse!("dimensions: only a built-in has this; give a vector variable a count instead");
         }
-        let for_program = config.objective.program.is_some();
+        let for_program = config.objective.is_simulator();
         let mut space = variables::space(
             config.variables.as_deref().unwrap_or_default(),
             &config.start,

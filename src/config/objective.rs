@@ -8,15 +8,15 @@ use super::fit::{self, FitSource};
 use super::schema::Config;
 use crate::formula::{Compiler, Definition, Formula, Scope, Tape, is_name};
 use crate::problem::fit::{Fit, FitObjective};
-use crate::problem::program::{Program, ReplyFormat};
+use crate::problem::program::Simulator;
 use crate::problem::{Constraint, FormulaObjective, Goal, Objective, Problem, Space, Traits};
-use crate::{Error, Result, limits, refuse};
+use crate::{Result, limits, refuse};
 
 /// What scores points.
 pub enum Scorer {
     Formula(Arc<Tape>),
     Fit(Arc<Fit>, Box<FitSource>),
-    Program(Program),
+    Simulator(Box<Simulator>),
 }
 
 impl Scorer {
@@ -30,18 +30,26 @@ impl Scorer {
                 Some(Box::new(FormulaObjective::new(tape.clone(), problem, threads)))
             }
             Self::Fit(fit, _) => Some(Box::new(FitObjective::new(fit.clone(), problem, threads))),
-            Self::Program(_) => None,
+            Self::Simulator(_) => None,
         }
     }
 
-    /// Changes when any number that a fit uses does.
+    /// Changes when any number that a fit uses does, or a program's template.
     pub fn fingerprint(&self) -> Option<u64> {
-        if let Self::Fit(_, source) = self { Some(source.fingerprint) } else { None }
+        match self {
+            Self::Fit(_, source) => Some(source.fingerprint),
+            Self::Simulator(simulator) if !simulator.decks.is_empty() => {
+                let mut hasher = crc32fast::Hasher::new();
+                simulator.decks.iter().for_each(|deck| hasher.update(&deck.template));
+                Some(hasher.finalize().into())
+            }
+            _ => None,
+        }
     }
 
     pub(super) fn traits(&self, problem: &Problem) -> Traits {
         match self {
-            Self::Program(program) => program.traits(),
+            Self::Simulator(simulator) => simulator.program.traits(),
             _ => {
                 self.in_process(problem, 1).map(|objective| objective.traits()).unwrap_or_default()
             }
@@ -60,26 +68,19 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
     {
         refuse!("variables[{index}].by: only the parameters of a fit to a table have groups");
     }
-    if let Some(program) = &config.objective.program {
-        let named = |cause| Error::Input(format!("objective.program.{cause}"));
-        if !config.constraints.is_empty() || !config.define.is_empty() {
-            let key = if config.define.is_empty() { "constraints" } else { "define" };
-            refuse!(
-                "{key}: a program takes no formulas; it prints its own constraints' values (objective.program.constraints)"
-            );
-        }
-        program.validate(space).map_err(named)?;
-        if program.residuals.is_some() && config.goal == Some(Goal::Maximize) {
-            refuse!("goal: residuals are minimized");
-        }
-        let count = ReplyFormat::new(program, space).map_err(named)?.constraints();
-        return Ok((Scorer::Program(program.clone()), vec![Constraint::Inequality; count]));
-    }
     if config.constraints.len() > limits::CONSTRAINTS {
         refuse!(
             "constraints: {} is past the limit of {}",
             config.constraints.len(),
             limits::CONSTRAINTS
+        );
+    }
+    if config.objective.is_simulator() {
+        let (simulator, constraints) = super::simulator::build(config, space)?;
+        return Ok((Scorer::Simulator(simulator.into()), constraints));
+    } else if config.start.table.is_some() {
+        refuse!(
+            "start.table: only a program or a manual objective takes earlier evaluations; use start.points"
         );
     }
     let scope = scope(space, &config.define)?;
@@ -89,11 +90,6 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
         .as_ref()
         .map(|text| Formula::parse("objective.formula", text))
         .transpose()?;
-    let parse_all = |key: &str, texts: &[String]| -> Result<Vec<Formula>> {
-        let parse =
-            |(index, text): (usize, &String)| Formula::parse(&format!("{key}[{index}]"), text);
-        texts.iter().enumerate().map(parse).collect()
-    };
     let equations = config.objective.equations.as_deref();
     let equations = equations.map(|texts| parse_all("objective.equations", texts)).transpose()?;
     let formulas = parse_all("constraints", &config.constraints)?;
@@ -104,13 +100,7 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
     if let Some(equations) = &equations {
         compiler.add_equations(equations)?;
     }
-    let (mut constraints, tolerance) = (Vec::new(), config.equality_tolerance);
-    for formula in &formulas {
-        let kind = |is_equality| {
-            if is_equality { Constraint::Equality { tolerance } } else { Constraint::Inequality }
-        };
-        constraints.extend(compiler.add_constraint(formula)?.into_iter().map(kind));
-    }
+    let mut constraints = add_constraints(&mut compiler, &formulas, config)?.concat();
     let tape = compiler.finish();
     let scorer = match &config.objective.fit {
         Some(_) if config.goal == Some(Goal::Maximize) => {
@@ -134,6 +124,25 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
         None => Scorer::Formula(tape.into()),
     };
     Ok((scorer, constraints))
+}
+
+pub fn parse_all(key: &str, texts: &[String]) -> Result<Vec<Formula>> {
+    let parse = |(index, text): (usize, &String)| Formula::parse(&format!("{key}[{index}]"), text);
+    texts.iter().enumerate().map(parse).collect()
+}
+
+/// Returns the kinds of each formula's comparisons.
+pub fn add_constraints<'a>(
+    compiler: &mut Compiler<'a>,
+    formulas: impl IntoIterator<Item = &'a Formula>,
+    config: &Config,
+) -> Result<Vec<Vec<Constraint>>> {
+    let tolerance = config.equality_tolerance;
+    let kind = |is_equality| {
+        if is_equality { Constraint::Equality { tolerance } } else { Constraint::Inequality }
+    };
+    let add = |formula| Ok(compiler.add_constraint(formula)?.into_iter().map(kind).collect());
+    formulas.into_iter().map(add).collect()
 }
 
 pub fn scope(space: &Space, defined: &Map<String, Value>) -> Result<Scope> {

@@ -57,6 +57,8 @@ pub struct Config {
     pub stop: StopRules,
     /// How far from the best value an optimum may be and still count as best.
     pub ties: Option<f64>,
+    /// The worsening of the value by which each best optimum's `leeway` is measured. The default is about 1%.
+    pub noticeable: Option<f64>,
     /// The least number of points to ask for at once.
     #[serde(default, deserialize_with = "crate::text::whole")]
     pub batch: Option<usize>,
@@ -82,6 +84,15 @@ pub struct ObjectiveConfig {
     pub equations: Option<Vec<String>>,
     pub fit: Option<FitConfig>,
     pub program: Option<Program>,
+    /// Experiments that a person runs, with `deepigen ask` and `deepigen tell`.
+    pub manual: Option<ManualConfig>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields, expecting = "an object, which may be empty")]
+pub struct ManualConfig {
+    /// A formula of variables and measured columns. The default is the column `value`.
+    pub value: Option<String>,
 }
 
 /// One formula, or a list of them.
@@ -164,7 +175,7 @@ pub enum Scale {
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "an object with region or points")]
+#[serde(deny_unknown_fields, expecting = "an object with region, points or table")]
 pub struct StartConfig {
     /// By variable, the range that holds the first chromosomes and the first consensus.
     #[serde(default)]
@@ -172,4 +183,13 @@ pub struct StartConfig {
     /// Scored first.
     #[serde(default)]
     pub points: Vec<Map<String, Value>>,
+    /// Earlier evaluations of a program: a column per variable, and `value` or the outputs.
+    pub table: Option<PathBuf>,
+}
+
+impl ObjectiveConfig {
+    /// Whether it is scored outside this process.
+    pub fn is_simulator(&self) -> bool {
+        self.program.is_some() || self.manual.is_some()
+    }
 }

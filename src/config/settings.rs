@@ -18,7 +18,7 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
             .read(point)
             .map_err(|cause| Error::Input(format!("start.points[{index}]: {cause}")))
     };
-    let is_formula = config.objective.fit.is_none() && config.objective.program.is_none();
+    let is_formula = config.objective.fit.is_none() && !config.objective.is_simulator();
     let prove = match &config.prove {
         None => Prove::Auto,
         Some(given) if given == "auto" => Prove::Auto,
@@ -59,6 +59,7 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
         seed: config.seed.unwrap_or(DEFAULT_SEED),
         stop: stop.clone(),
         ties: config.ties,
+        noticeable: config.noticeable,
         batch: config.batch,
         success: config.success,
         start_region: region(&config.start, &problem.space)?,

@@ -15,7 +15,7 @@ macro_rules! bundled {
     };
 }
 
-const STARTERS: [(&str, &[(&str, &str)]); 14] = bundled![
+const STARTERS: [(&str, &[(&str, &str)]); 15] = bundled![
     "bumpy",
     "stalagmite",
     "keane",
@@ -26,6 +26,7 @@ const STARTERS: [(&str, &[(&str, &str)]); 14] = bundled![
     "gear-train",
     "decay" + "decay.csv",
     "simulator" + "simulator.sh",
+    "circuit" + "circuit.cir",
     "experiment1-bumpy",
     "experiment1-stalagmite",
     "experiment2-twins",

@@ -5,6 +5,7 @@ pub mod fit;
 mod formula;
 mod objective;
 pub mod program;
+mod rules;
 mod sample;
 mod space;
 
@@ -14,8 +15,9 @@ use serde::{Deserialize, Serialize};
 pub use domain::{Domain, Grid, Range};
 pub use formula::{Cores, FormulaObjective};
 pub use objective::{
-    Call, Derivatives, Detail, Objective, Outputs, Reply, Residuals, Sketch, Traits,
+    Call, Derivatives, Detail, Known, Objective, Outputs, Reply, Residuals, Sketch, Traits,
 };
+pub use rules::Rules;
 pub use sample::{Sample, Score, finite_slope};
 pub use space::{Axis, Space, Variable};
 

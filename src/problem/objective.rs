@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use super::Problem;
 use super::fit::Guesser;
+use super::{Problem, Rules};
 use crate::Result;
 use crate::formula::Tape;
 
@@ -30,6 +30,10 @@ pub enum Detail {
 
 /// The answer to a call.
 #[derive(Clone, Debug, PartialEq)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "nearly every reply is scored, so a box would only cost time"
+)]
 pub enum Reply {
     Scored(Outputs),
     Failed,
@@ -53,8 +57,19 @@ pub struct Outputs {
     pub misfits: Vec<f64>,
     /// A table's fitted values at a few fixed places, by which fits that draw one curve are known.
     pub curve: Vec<f64>,
-    /// The call's point, with the coordinates that the objective has solved.
+    /// The call's point, with the coordinates that the objective has solved, or as an experiment really had them.
     pub point: Option<Vec<f64>>,
+    /// What a simulator reports by name.
+    pub named: Vec<(String, f64)>,
+}
+
+/// An evaluation that the search did not ask for.
+#[derive(Clone, Debug)]
+pub struct Known {
+    /// 0 if it comes from outside the run.
+    pub number: u64,
+    pub point: Vec<f64>,
+    pub reply: Reply,
 }
 
 /// What a sum of squares is the sum of.
@@ -127,6 +142,8 @@ pub struct Traits {
     pub journaled: bool,
     /// Calls run side by side on workers, so moves overlap to keep those busy.
     pub concurrent: bool,
+    /// It may stop working altogether, as when a licence runs out.
+    pub may_break_down: bool,
     /// How often to ask again after a failed call.
     pub retries: u32,
     /// The default for the least number of points to ask for at once.
@@ -144,6 +161,7 @@ impl Default for Traits {
             relaxable: false,
             journaled: false,
             concurrent: false,
+            may_break_down: false,
             retries: 0,
             batch: 0,
         }
@@ -160,6 +178,21 @@ pub trait Objective {
 
     /// The run's age when the last reply was first given, if that reply came from a journal.
     fn replayed_at(&self) -> Option<f64> {
+        None
+    }
+
+    /// The evaluations that it has come to know of since it was last asked.
+    fn take_known(&mut self) -> Vec<Known> {
+        Vec::new()
+    }
+
+    /// Whether the next reply is up to a person, so that the run must end for now.
+    fn is_waiting(&self) -> bool {
+        false
+    }
+
+    /// The constraints that no call may break.
+    fn rules(&self) -> Option<Arc<Rules>> {
         None
     }
 

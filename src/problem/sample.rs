@@ -90,6 +90,12 @@ impl Sample {
         let Reply::Scored(mut outputs) = reply else { return sample };
         if outputs.value.is_finite() && outputs.constraints.iter().all(|c| c.is_finite()) {
             if let Some(point) = outputs.point.take() {
+                /// A smaller change of position is rounding, which the search takes for a grain in the values.
+                const ROUNDED: f64 = 1e-3;
+                let used = problem.space.position(&point);
+                if crate::vector::distance(&used, &sample.position) > ROUNDED {
+                    sample.position = used;
+                }
                 sample.point = point;
             }
             (sample.misfits, sample.curve) =

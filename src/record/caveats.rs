@@ -17,8 +17,11 @@ pub fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> 
             "no root among {calls} evaluations; the nearest miss is shown, with the sum of its squared residuals"
         )),
         (Some(_), _) => None,
+        (None, Scorer::Simulator(_)) if calls == 0 && matches!(outcome.stop, Stop::Failed | Stop::Exhausted) => {
+            Some("no point was found that meets the constraints on the variables, so none was called".into())
+        }
         (None, _) if calls == 0 => Some("the run ended before any evaluation did".into()),
-        (None, Scorer::Program(_)) => Some(format!(
+        (None, Scorer::Simulator(_)) => Some(format!(
             "all {calls} calls of the program failed\n{}",
             last_failure.unwrap_or_default()
         )),
@@ -37,6 +40,7 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
         format!("The program is noisy: {level}. Values are means with their standard errors, and optima that cannot be told apart are all best.")
     }));
     warnings.extend(outcome.rounding.map(|noise| format!("The program's values are rounded, by about {} near the best. Optima that agree within a few times that are all best.", rounded(noise, 1))));
+    warnings.extend(outcome.is_table_stale.then(|| "The best row of start.table gave another value when it was called again, so the table only guided the search.".into()));
     let best: Vec<_> =
         outcome.optima.iter().filter(|optimum| optimum.best && optimum.feasible).collect();
     if best.is_empty() || job.settings.method == Method::Paper {

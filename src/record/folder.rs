@@ -8,7 +8,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::config::{Document, Job};
+use crate::config::{Document, Job, Scorer};
 use crate::{AtPath, Error, Result, refuse};
 
 const CONFIG: &str = "config.json";
@@ -25,10 +25,13 @@ pub struct Folder {
 
 /// What `resume` must know besides the config.
 #[derive(Default, Deserialize, Serialize, PartialEq)]
+#[serde(default)]
 pub struct Notes {
-    /// The fingerprint of a fit's data.
+    /// The fingerprints of the configs that the run has had.
+    pub configs: Vec<u32>,
+    /// That of a fit's data, or of a program's templates.
     pub data: Option<u64>,
-    /// How many rows of the journal are start points, because their replay went another way.
+    /// How many rows of the journal are taken as given, because their replay went another way.
     pub adopted: usize,
 }
 
@@ -37,13 +40,38 @@ pub fn write_atomically(
     path: &Path,
     write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
 ) -> Result<()> {
+    replace(path, write, false)
+}
+
+/// The same, and the file survives a power cut.
+pub fn write_durably(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+) -> Result<()> {
+    replace(path, write, true)?;
+    sync(path.parent().unwrap_or(Path::new(".")))
+}
+
+fn sync(path: &Path) -> Result<()> {
+    File::open(path).and_then(|file| file.sync_all()).at(path)
+}
+
+fn replace(
+    path: &Path,
+    write: impl FnOnce(&mut dyn Write) -> std::io::Result<()>,
+    is_durable: bool,
+) -> Result<()> {
     let mut builder = tempfile::Builder::new();
     // Temporary files are private by default; this one gets the user's usual permissions.
     builder.prefix(PARTIAL).permissions(std::os::unix::fs::PermissionsExt::from_mode(0o666));
     let mut file =
         BufWriter::new(builder.tempfile_in(path.parent().unwrap_or(Path::new("."))).at(path)?);
     write(&mut file).at(path)?;
-    file.into_inner().at(path)?.persist(path).at(path).map(drop)
+    let file = file.into_inner().at(path)?;
+    if is_durable {
+        file.as_file().sync_all().at(path)?;
+    }
+    file.persist(path).at(path).map(drop)
 }
 
 impl Folder {
@@ -104,9 +132,13 @@ impl Folder {
         }
     }
 
+    pub fn is_run(path: &Path) -> bool {
+        path.join(CONFIG).is_file()
+    }
+
     /// The config stored in the run folder at `path`.
     pub fn document(path: &Path) -> Result<Document> {
-        if !path.join(CONFIG).is_file() {
+        if !Self::is_run(path) {
             refuse!("{} is not a run's folder: it has no {CONFIG}", path.display());
         }
         Document::read(&path.join(CONFIG))
@@ -120,8 +152,36 @@ impl Folder {
         self.path.join(name)
     }
 
-    pub fn write_config(&self, config: &Value) -> Result<()> {
-        self.write_json(CONFIG, config)
+    /// Stores the config, and notes what it and its data are, so that `resume` sees any change.
+    pub(super) fn write_config(&self, config: &Value, job: &Job) -> Result<Notes> {
+        let (mut notes, own) = (Self::notes(&self.path), fingerprint(config));
+        // In either order, a kill between the two writes leaves a folder that can be resumed.
+        let is_first = notes.configs.is_empty();
+        let store = || match job.scorer {
+            Scorer::Simulator(_) => {
+                write_durably(&self.file(CONFIG), |file| writeln!(file, "{config:#}"))
+            }
+            _ => self.write_json(CONFIG, config),
+        };
+        is_first.then(store).transpose()?;
+        if !notes.configs.contains(&own) || notes.data != job.scorer.fingerprint() {
+            notes.configs.push(own);
+            notes.data = job.scorer.fingerprint();
+            self.write_notes(&notes)?;
+        }
+        (!is_first).then(store).transpose().map(|_| notes)
+    }
+
+    /// Refuses a config that states another problem than the run at `path` has had.
+    pub fn check_config(path: &Path, config: &Value) -> Result<()> {
+        let known = Self::notes(path).configs;
+        if !known.is_empty() && !known.contains(&fingerprint(config)) {
+            refuse!(
+                "the config is not the one that the run in {} began with; undo the edit, or start a new run. `resume --set` changes a stop rule or a command",
+                path.display()
+            );
+        }
+        Ok(())
     }
 
     pub(super) fn write_json(&self, name: &str, value: &impl Serialize) -> Result<()> {
@@ -131,25 +191,70 @@ impl Folder {
         })
     }
 
-    /// Refuses a fit whose numbers are not those that the run at `path` began with.
+    /// Refuses a fit whose numbers, or a program whose templates, are not those that the run at `path` began with.
     pub fn check_data(path: &Path, job: &Job) -> Result<()> {
-        if Self::notes(path)?.data.is_some_and(|data| Some(data) != job.scorer.fingerprint()) {
-            refuse!("the data has changed since the run in {} began", path.display());
+        if Self::notes(path).data.is_some_and(|data| Some(data) != job.scorer.fingerprint()) {
+            let what =
+                if matches!(job.scorer, Scorer::Fit(..)) { "the data" } else { "a template" };
+            refuse!("{what} has changed since the run in {} began", path.display());
         }
         Ok(())
     }
 
-    pub(super) fn notes(path: &Path) -> Result<Notes> {
-        let path = path.join(NOTES);
-        match fs::read(&path) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(Notes::default()),
-            bytes => serde_json::from_slice(&bytes.at(&path)?).at(&path),
-        }
+    /// A run can do without them, as after a power cut.
+    fn notes(path: &Path) -> Notes {
+        fs::read(path.join(NOTES))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice(&bytes).ok())
+            .unwrap_or_default()
+    }
+
+    /// Makes the names of its files survive a power cut.
+    pub(super) fn sync(&self) -> Result<()> {
+        sync(&self.path)
     }
 
     pub(super) fn write_notes(&self, notes: &Notes) -> Result<()> {
         self.write_json(NOTES, notes)
     }
+}
+
+/// Changes with anything in a config that bears on the problem or the search, however it is laid out.
+fn fingerprint(config: &Value) -> u32 {
+    /// At any depth outside `define`.
+    const FREE: [&str; 10] = [
+        "stop",
+        "prove",
+        "description",
+        "data",
+        "table",
+        "directory",
+        "launcher",
+        "timeout",
+        "workers",
+        "templates",
+    ];
+    fn add(hasher: &mut crc32fast::Hasher, value: &Value, free: &[&str]) {
+        match value {
+            Value::Object(map) => {
+                let mut keys: Vec<&String> =
+                    map.keys().filter(|key| !free.contains(&key.as_str())).collect();
+                keys.sort();
+                for key in keys {
+                    hasher.update(key.as_bytes());
+                    add(hasher, &map[key], if key == "define" { &[] } else { free });
+                }
+            }
+            Value::Array(list) => list.iter().for_each(|item| add(hasher, item, free)),
+            Value::Number(number) => {
+                hasher.update(&number.as_f64().unwrap_or_default().to_le_bytes())
+            }
+            other => hasher.update(other.to_string().as_bytes()),
+        }
+    }
+    let mut hasher = crc32fast::Hasher::new();
+    add(&mut hasher, config, &FREE);
+    hasher.finalize()
 }
 
 /// Opens `path` for appending, after dropping its lines from the first that is torn or that `keep`,

@@ -3,16 +3,20 @@
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-use super::folder::reopen;
-use super::tables::{read_point, variable_cells, variable_columns};
+use super::folder::{reopen, write_durably};
 use crate::problem::program::Failure;
-use crate::problem::{Derivatives, Outputs, Problem, Reply, Traits};
-use crate::{AtPath, Error, Result, text};
+use crate::problem::{Outputs, Problem, Reply, Traits};
+use crate::table::columns::{self, read_point, variable_cells};
+use crate::{AtPath, Error, Result, limits, text};
 
 pub const FILE: &str = "evaluations.csv";
 /// Columns before the variables.
 const LEADING: usize = 4;
+/// The rows that are to be called again.
+const SET_ASIDE: &str = "evaluations-failed.csv";
 const MISFIT: &str = "residual:";
+/// What the columns of a reply's plain numbers start with.
+const NUMBERED: [&str; 3] = ["constraint:", "gradient:", MISFIT];
 
 pub struct Entry {
     pub number: u64,
@@ -27,6 +31,8 @@ pub struct Journal<'a> {
     problem: &'a Problem,
     /// The numbers of a reply after the value.
     extras: usize,
+    /// The columns of named outputs, which come after those.
+    outputs: Vec<String>,
     writer: csv::Writer<File>,
 }
 
@@ -44,32 +50,50 @@ impl<'a> Journal<'a> {
         let file = reopen(&path, |_, line| {
             last.is_none_or(|last| number(line).is_none_or(|n| n <= last))
         })?;
-        let constraints =
-            (1..=problem.constraints.len()).map(|index| format!("constraint:{index}"));
-        let outputs = ["value".to_owned()]
-            .into_iter()
-            .chain(constraints.clone())
-            .filter(|_| traits.derivatives == Derivatives::Unasked);
-        let slopes = outputs.flat_map(|of| {
-            problem.space.names().iter().map(move |by| format!("gradient:{of}:{by}"))
-        });
-        let extras: Vec<String> = constraints
-            .chain(slopes)
-            .chain((1..=traits.misfits).map(|index| format!("{MISFIT}{index}")))
+        let extras = columns::of_reply(&problem.space, problem.constraints.len(), traits);
+        let header = csv::Reader::from_path(&path)
+            .and_then(|mut reader| reader.headers().cloned())
+            .at(&path)?;
+        let first_output = LEADING + problem.space.names().len() + extras.len();
+        let outputs = header
+            .iter()
+            .take(header.len().saturating_sub(1))
+            .skip(first_output)
+            .map(String::from)
             .collect();
-        let empty = file.metadata().at(&path)?.len() == 0;
-        let writer = csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(file);
-        let mut journal = Self { path, problem, extras: extras.len(), writer };
-        if empty {
+        let mut journal =
+            Self { path, problem, extras: extras.len(), outputs, writer: writer(file) };
+        if header.is_empty() {
             let header = ["evaluation", "seconds", "status", "value"].map(String::from).into_iter();
             let header = header
-                .chain(variable_columns(&problem.space))
+                .chain(columns::of_variables(&problem.space))
                 .chain(extras)
                 .chain(["message".into()]);
             journal.writer.write_record(header).at(&journal.path)?;
             journal.flush()?;
         }
         Ok(journal)
+    }
+
+    /// Gives every row further columns before its message.
+    fn widen(&mut self, added: &[String]) -> Result<()> {
+        self.flush()?;
+        let mut reader =
+            csv::ReaderBuilder::new().has_headers(false).from_path(&self.path).at(&self.path)?;
+        write_durably(&self.path, |file| {
+            let mut writer = csv::Writer::from_writer(file);
+            for (index, row) in reader.records().enumerate() {
+                let (row, new) =
+                    (row?, added.iter().map(|column| if index == 0 { column } else { "" }));
+                writer.write_record(
+                    row.iter().take(row.len() - 1).chain(new).chain(row.iter().next_back()),
+                )?;
+            }
+            writer.flush()
+        })?;
+        self.writer = writer(File::options().append(true).open(&self.path).at(&self.path)?);
+        self.outputs.extend_from_slice(added);
+        Ok(())
     }
 
     pub fn write(
@@ -80,6 +104,22 @@ impl<'a> Journal<'a> {
         result: Result<&Outputs, &Failure>,
         is_relaxed: bool,
     ) -> Result<()> {
+        let named = result.iter().flat_map(|reply| &reply.named);
+        let named: Vec<(String, f64)> =
+            named.map(|(name, number)| (columns::of_output(name, false), *number)).collect();
+        let added =
+            named.iter().map(|(column, _)| column).filter(|column| !self.outputs.contains(column));
+        let added: Vec<String> =
+            added.take(limits::OUTPUTS.saturating_sub(self.outputs.len())).cloned().collect();
+        if !added.is_empty() {
+            self.widen(&added)?;
+        }
+        let output = |column: &String| {
+            named
+                .iter()
+                .find(|(own, _)| own == column)
+                .map_or(String::new(), |(_, x)| text::exact(*x))
+        };
         let (status, reply, message) = match result {
             Ok(outputs) => (
                 if is_relaxed { "relaxed" } else { "ok" },
@@ -103,6 +143,7 @@ impl<'a> Journal<'a> {
         let row = row.into_iter().chain(variable_cells(&self.problem.space, point));
         let row = row
             .chain((1..=self.extras).map(reply_cell))
+            .chain(self.outputs.iter().map(output))
             .chain([text::inert(&one_line).into_owned()]);
         self.writer.write_record(row).at(&self.path)
     }
@@ -118,34 +159,112 @@ impl<'a> Journal<'a> {
     }
 }
 
+fn writer(file: File) -> csv::Writer<File> {
+    csv::WriterBuilder::new().buffer_capacity(1 << 16).from_writer(file)
+}
+
 /// The whole lines of a run's journal, in the order they were written.
 pub fn read(folder: &Path, problem: &Problem) -> Result<Vec<Entry>> {
+    Ok(load(&folder.join(FILE), problem)?.0)
+}
+
+/// The same. A file that a spreadsheet has saved is also put back in our form, so that rows can be added.
+pub fn mend(folder: &Path, problem: &Problem) -> Result<Vec<Entry>> {
     let path = folder.join(FILE);
-    let bytes = std::fs::read(&path).at(&path)?;
-    parse(&bytes, problem)
-        .map_err(|line| Error::Input(format!("{}: line {line} is damaged", path.display())))
+    let (entries, mended) = if path.exists() { load(&path, problem)? } else { Default::default() };
+    mended.map_or(Ok(()), |text| write_durably(&path, |file| file.write_all(text.as_bytes())))?;
+    Ok(entries)
+}
+
+/// Also gives the text as we would have written it, if that differs.
+fn load(path: &Path, problem: &Problem) -> Result<(Vec<Entry>, Option<String>)> {
+    let stored = std::fs::read(path).at(path)?;
+    let decoded = encoding_rs::UTF_8.decode(&stored).0;
+    // After a power cut, a file may end in zeros.
+    let mut text =
+        decoded.split('\0').next().unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n");
+    let whole = text.rfind('\n').map_or(0, |end| end + 1);
+    let last = format!("{}\n{}\n", text.lines().next().unwrap_or_default(), &text[whole..]);
+    match whole > 0 && parse(last.as_bytes(), problem).is_ok_and(|entries| entries.len() == 1) {
+        true => text.push('\n'),
+        false => text.truncate(whole),
+    }
+    let damaged = |line| Error::Input(format!("{}: line {line} is damaged", path.display()));
+    Ok((
+        parse(text.as_bytes(), problem).map_err(damaged)?,
+        (text.as_bytes() != stored).then_some(text),
+    ))
+}
+
+pub fn has_outputs(folder: &Path, problem: &Problem, traits: Traits) -> bool {
+    let plain = LEADING
+        + problem.space.names().len()
+        + columns::of_reply(&problem.space, problem.constraints.len(), traits).len();
+    csv::Reader::from_path(folder.join(FILE))
+        .and_then(|mut reader| Ok(reader.headers()?.len() > plain + 1))
+        .unwrap_or(false)
+}
+
+/// Moves the rows that are `chosen`, by their place, to another file.
+pub fn set_aside(folder: &Path, chosen: impl Fn(usize) -> bool) -> Result<()> {
+    let (path, other) = (folder.join(FILE), folder.join(SET_ASIDE));
+    let text = std::fs::read_to_string(&path).at(&path)?;
+    let mut lines = text.split_inclusive('\n').filter(|line| !is_blank(line));
+    let header = lines.next().unwrap_or_default();
+    let (moved, kept): (Vec<_>, Vec<_>) = lines.enumerate().partition(|(place, _)| chosen(*place));
+    let joined =
+        |lines: Vec<(usize, &str)>| lines.into_iter().map(|(_, line)| line).collect::<String>();
+    let earlier = std::fs::read_to_string(&other).unwrap_or_else(|_| header.into());
+    write_durably(&other, |file| write!(file, "{earlier}{}", joined(moved)))?;
+    write_durably(&path, |file| write!(file, "{header}{}", joined(kept)))
+}
+
+fn is_blank(line: &str) -> bool {
+    line.trim_matches([',', '\n']).is_empty()
 }
 
 /// Fails with the number of the first bad line.
 pub fn parse(bytes: &[u8], problem: &Problem) -> Result<Vec<Entry>, usize> {
-    let whole = bytes.iter().rposition(|&byte| byte == b'\n').map_or(0, |end| end + 1);
     let (mut reader, mut row, mut entries) =
-        (csv::Reader::from_reader(&bytes[..whole]), csv::StringRecord::new(), Vec::new());
-    let misfits = reader
-        .headers()
-        .map_err(|_| 1usize)?
-        .iter()
-        .filter(|name| name.starts_with(MISFIT))
+        (csv::Reader::from_reader(bytes), csv::StringRecord::new(), Vec::new());
+    let header = reader.headers().map_err(|_| 1usize)?.clone();
+    let after_variables = header.iter().skip(LEADING + problem.space.names().len());
+    let extras = after_variables
+        .clone()
+        .take_while(|name| NUMBERED.iter().any(|start| name.starts_with(start)))
         .count();
-    while reader.read_record(&mut row).map_err(|_| entries.len() + 2)? {
-        entries.push(entry(&row, problem, misfits).ok_or(entries.len() + 2)?);
+    let misfits = after_variables.clone().filter(|name| name.starts_with(MISFIT)).count();
+    let mut outputs: Vec<&str> = after_variables.skip(extras).collect();
+    if !header.is_empty() && outputs.pop() != Some("message") {
+        return Err(1);
     }
-    Ok(entries)
+    let outputs: Vec<&str> = outputs
+        .into_iter()
+        .map(|column| {
+            column.strip_prefix(columns::OUTPUT).unwrap_or(column.trim_start_matches('\''))
+        })
+        .collect();
+    loop {
+        let line = reader.position().line() as usize;
+        if !reader.read_record(&mut row).map_err(|_| line)? {
+            return Ok(entries);
+        } else if row.as_slice().contains('\n') {
+            return Err(line);
+        } else if !row.as_slice().is_empty() {
+            entries.push(entry(&row, problem, [extras, misfits], &outputs).ok_or(line)?);
+        }
+    }
 }
 
-fn entry(row: &csv::StringRecord, problem: &Problem, misfits: usize) -> Option<Entry> {
+fn entry(
+    row: &csv::StringRecord,
+    problem: &Problem,
+    [extras, misfits]: [usize; 2],
+    names: &[&str],
+) -> Option<Entry> {
     let point = read_point(&problem.space, row.iter().skip(LEADING))?;
-    let (extras, outputs) = (LEADING + point.len()..row.len() - 1, 1 + problem.constraints.len());
+    let (extras, outputs) =
+        (LEADING + point.len()..LEADING + point.len() + extras, 1 + problem.constraints.len());
     let finite = |column: usize| text::finite(&row[column]);
     let is_whole = |count: usize| [outputs, outputs * (1 + point.len())].contains(&count);
     let reply = match &row[2] {
@@ -153,11 +272,19 @@ fn entry(row: &csv::StringRecord, problem: &Problem, misfits: usize) -> Option<E
             let numbers = [LEADING - 1].into_iter().chain(extras.clone()).map(finite);
             let mut numbers: Vec<f64> = numbers.collect::<Option<_>>()?;
             let misfits = numbers.split_off(numbers.len() - misfits);
-            Reply::Scored(Outputs { misfits, ..Outputs::from_numbers(numbers, outputs - 1) })
+            let named = names
+                .iter()
+                .zip(extras.end..)
+                .filter_map(|(&name, column)| Some((name.into(), finite(column)?)));
+            Reply::Scored(Outputs {
+                misfits,
+                named: named.collect(),
+                ..Outputs::from_numbers(numbers, outputs - 1)
+            })
         }
         "failed" | "timeout" => Reply::Failed,
         _ => return None,
     };
-    let message = row[extras.end].replace("\\n", "\n");
+    let message = row[row.len() - 1].replace("\\n", "\n");
     Some(Entry { number: row[0].parse().ok()?, seconds: finite(1)?, point, reply, message })
 }

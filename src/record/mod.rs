@@ -6,11 +6,14 @@ mod fit;
 mod folder;
 pub mod journal;
 mod learned;
+pub mod manual;
 mod proof;
 mod replay;
 mod result;
 mod run;
+mod simulation;
 pub mod tables;
+mod told;
 mod wording;
 
 pub use fit::FitSummary;

@@ -1,21 +1,25 @@
-//! A program as an objective: the journal answers what it can, and the workers the rest.
+//! A program as an objective: the journal answers what it can, and a caller the rest.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::time::Instant;
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::journal::{Entry, Journal};
-use crate::problem::program::Workers;
-use crate::problem::{Call, Objective, Reply, Traits, key};
+use crate::problem::program::{Caller, Simulator};
+use crate::problem::{Call, Known, Objective, Reply, Rules, Traits, key};
 use crate::{Error, Result};
 
-/// A reply that took this many seconds is worth a wait for the disk.
-const DEAR: f64 = 1.0;
+/// The longest that a reply waits to be put on disk, in seconds.
+const UNSYNCED: f64 = 0.5;
 
 pub struct Replay<'a> {
-    traits: Traits,
-    workers: Workers,
+    simulator: &'a Simulator,
+    caller: Option<&'a mut dyn Caller>,
+    /// What the search is to be given unasked.
+    known: Vec<Known>,
+    is_waiting: bool,
     journal: Journal<'a>,
     warn: &'a dyn Fn(&str),
     /// Earlier replies that the search has not asked for again, by point and in the order asked.
@@ -30,15 +34,17 @@ pub struct Replay<'a> {
     /// When this process started, and how old the run was then.
     clock: (Instant, f64),
     synced_at: f64,
+    is_synced: bool,
     /// Set when the search asks for other points than the journal's.
     pub diverged: bool,
     pub last_failure: Option<String>,
 }
 
 impl<'a> Replay<'a> {
-    /// The first `adopted` of `entries` may be asked for under any number.
+    /// The first `adopted` of `entries` are taken as given.
     pub fn new(
-        (traits, mut workers): (Traits, Workers),
+        simulator: &'a Simulator,
+        caller: Option<&'a mut dyn Caller>,
         journal: Journal<'a>,
         (mut entries, adopted): (Vec<Entry>, usize),
         warn: &'a dyn Fn(&str),
@@ -47,7 +53,12 @@ impl<'a> Replay<'a> {
         let age = entries.last().map_or(0.0, |entry| entry.seconds);
         let last_failure =
             entries.iter().rfind(|entry| entry.reply == Reply::Failed).map(|e| e.message.clone());
-        workers.has_worked = entries.iter().any(|entry| entry.reply != Reply::Failed);
+        let given = entries.drain(..adopted).map(|Entry { number, point, reply, .. }| Known {
+            number: number.max(1),
+            point,
+            reply,
+        });
+        let known = simulator.earlier.iter().cloned().chain(given).collect();
         entries.sort_by_key(|entry| entry.number);
         let mut recorded = FxHashMap::<_, VecDeque<_>>::default();
         for entry in entries {
@@ -57,14 +68,17 @@ impl<'a> Replay<'a> {
                 .push_back(entry);
         }
         Self {
-            traits,
-            workers,
+            simulator,
+            caller,
+            known,
+            is_waiting: false,
+            is_synced: true,
             journal,
             warn,
             recorded,
             expected,
             answered: FxHashMap::default(),
-            handled: 0,
+            handled: adopted as u64,
             replayed_at: None,
             clock: (Instant::now(), age),
             synced_at: age,
@@ -73,14 +87,9 @@ impl<'a> Replay<'a> {
         }
     }
 
-    /// See [`Workers::finish`].
-    pub fn finish(&mut self) -> Result<()> {
-        self.workers.finish()
-    }
-
-    /// The latest command, as a person would type it.
-    pub fn last_command(&self) -> String {
-        self.workers.last_command()
+    /// Puts every reply on disk.
+    pub fn sync(&mut self) -> Result<()> {
+        if std::mem::replace(&mut self.is_synced, true) { Ok(()) } else { self.journal.sync() }
     }
 
     /// Answers or starts calls in order, until the first has its reply or no worker is free.
@@ -96,8 +105,8 @@ impl<'a> Replay<'a> {
             } else if self.expected.contains(&call.number) {
                 self.diverged = true;
                 return Err(Error::Other("the replay left the journal's path".into()));
-            } else if self.workers.has_room() {
-                self.workers.start(call)?;
+            } else if let Some(caller) = self.caller.as_mut().filter(|caller| caller.has_room()) {
+                caller.start(call)?;
             } else {
                 break;
             }
@@ -107,7 +116,10 @@ impl<'a> Replay<'a> {
     }
 
     fn collect(&mut self) -> Result<()> {
-        let finished = self.workers.collect();
+        self.is_waiting = self.caller.is_none();
+        let Some(caller) = &mut self.caller else { return Ok(()) };
+        caller.hint().inspect(|hint| (self.warn)(hint));
+        let finished = caller.collect()?;
         let now = self.clock.1 + self.clock.0.elapsed().as_secs_f64();
         let any = !finished.is_empty();
         for call in finished {
@@ -118,18 +130,31 @@ impl<'a> Replay<'a> {
         }
         if any {
             self.journal.flush()?;
-            if now - std::mem::replace(&mut self.synced_at, now) > DEAR {
-                self.journal.sync()?;
-            }
+            self.is_synced = false;
         }
-        self.workers.hint().inspect(|hint| (self.warn)(hint));
+        if !self.is_synced && now - self.synced_at > UNSYNCED {
+            self.synced_at = now;
+            self.sync()?;
+        }
         Ok(())
     }
 }
 
 impl Objective for Replay<'_> {
     fn traits(&self) -> Traits {
-        self.traits
+        self.simulator.program.traits()
+    }
+
+    fn take_known(&mut self) -> Vec<Known> {
+        std::mem::take(&mut self.known)
+    }
+
+    fn is_waiting(&self) -> bool {
+        self.is_waiting
+    }
+
+    fn rules(&self) -> Option<Arc<Rules>> {
+        self.simulator.readout.formulas.rules.clone()
     }
 
     /// One reply at a time, so that what the search does next cannot depend on timing.

@@ -3,15 +3,15 @@
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::{Map, Value, json};
 
 use super::{FORMAT, FitSummary, ProofRecord};
-use crate::config::Job;
+use crate::config::{Job, Scorer};
 use crate::problem::Goal;
 use crate::proof::Status;
 use crate::search::{Found, Outcome, Stop};
 use crate::text::{near, rounded};
-use crate::{AtPath, Result, refuse};
+use crate::{AtPath, Error, Result, refuse};
 
 pub const FILE: &str = "result.json";
 
@@ -31,6 +31,9 @@ pub struct RunResult {
     /// The standard deviation of one call at the best optimum, if calls are noisy.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub noise: Option<f64>,
+    /// The worsening of the value by which each `leeway` is measured.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub noticeable: Option<f64>,
     /// Why there is no feasible, finite result, or what cut the run short.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
@@ -60,6 +63,12 @@ pub struct OptimumRecord {
     /// How many independent searches ended there. Results of 0.2.0 do not say.
     pub reached: Option<u32>,
     pub found_at: u64,
+    /// What a simulator reports there by name.
+    #[serde(default, skip_serializing_if = "Map::is_empty")]
+    pub outputs: Map<String, Value>,
+    /// Of a best optimum, by variable: `[low, high]`, between which it may move alone; or null if unknown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub leeway: Option<Map<String, Value>>,
     /// With a complete proof: the box that it stands for, and whether that holds exactly one root.
     #[serde(rename = "box", skip_serializing_if = "Option::is_none")]
     pub region: Option<Map<String, Value>>,
@@ -117,6 +126,25 @@ impl OptimumRecord {
         })
     }
 
+    /// Each coordinate, with its leeway as the interval.
+    pub fn leeways(&self) -> impl Iterator<Item = Quantity<'_>> {
+        self.point.iter().flat_map(|(name, value)| {
+            let range = self.leeway.as_ref().and_then(|map| map.get(name));
+            quantities(name, [value, &Value::Null, range.unwrap_or(&Value::Null)])
+        })
+    }
+
+    /// The coordinates, and then the named outputs that the `first` optimum has.
+    pub fn shown_like<'a>(&'a self, first: &'a Self) -> impl Iterator<Item = Quantity<'a>> {
+        let output = |name: &String| {
+            quantities(
+                name,
+                [self.outputs.get(name).unwrap_or(&Value::Null), &Value::Null, &Value::Null],
+            )
+        };
+        self.coordinates().chain(first.outputs.keys().flat_map(output))
+    }
+
     pub fn derived(&self) -> impl Iterator<Item = Quantity<'_>> {
         self.derived.iter().flatten().flat_map(|(name, parts)| {
             quantities(name, [&parts["value"], &parts["standard_error"], &Value::Null])
@@ -151,7 +179,12 @@ impl RunResult {
         warnings: Vec<String>,
     ) -> Self {
         let space = &job.problem.space;
+        let is_fit = matches!(job.scorer, Scorer::Fit(..)) || job.traits().misfits > 0;
+        let noticeable = outcome.noticeable.filter(|_| !is_fit && !job.problem.seeks_roots);
         let record = |found: &Found| {
+            let leeway = noticeable.filter(|_| found.best).map(|rise| {
+                space.group(found.leeway(space, rise).into_iter().map(|range| json!(range)))
+            });
             let Found { value, best, feasible, converged, continuum, reached, found_at, .. } =
                 *found;
             let point = space.group(space.values(&found.point));
@@ -165,6 +198,8 @@ impl RunResult {
                 continuum,
                 reached: Some(reached),
                 found_at,
+                outputs: Map::new(),
+                leeway,
                 region: None,
                 unique: false,
                 standard_errors: None,
@@ -183,6 +218,7 @@ impl RunResult {
             failed_evaluations: outcome.counts.failed_evaluations,
             success_at: outcome.success_at,
             noise: outcome.noise,
+            noticeable,
             message,
             warnings,
             optima: outcome.optima.iter().map(record).collect(),
@@ -198,7 +234,7 @@ impl RunResult {
             return Ok(None);
         }
         let result: Value = serde_json::from_slice(&std::fs::read(&path).at(&path)?).at(&path)?;
-        if result["format"] != FORMAT {
+        if result["format"].as_u64().is_some_and(|format| format != u64::from(FORMAT)) {
             refuse!(
                 "{}: this version reads format {FORMAT}, not {}",
                 path.display(),
@@ -206,6 +242,12 @@ impl RunResult {
             );
         }
         serde_json::from_value(result).at(&path).map(Some)
+    }
+
+    /// The same for a run that can be computed again, and so takes a damaged file for none.
+    pub fn read_if_intact(folder: &Path) -> Result<Option<Self>> {
+        Self::read(folder)
+            .or_else(|error| if matches!(error, Error::Input(_)) { Err(error) } else { Ok(None) })
     }
 
     /// What a settled run's claim rests on, unless that is a proof.

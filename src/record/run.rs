@@ -4,19 +4,17 @@ use std::cell::RefCell;
 use std::fs;
 use std::time::{Duration, Instant};
 
-use super::folder::Notes;
-use super::journal::{self, Journal};
-use super::replay::Replay;
+use super::journal::Journal;
 use super::{
-    Folder, LearnedRecord, RunResult, caveats, convergence, fit, learned, result, tables,
-    write_atomically,
+    Folder, LearnedRecord, RunResult, caveats, convergence, fit, learned, result, simulation,
+    tables, write_atomically,
 };
 use crate::config::{Job, STREAMED_TABLE, Scorer};
-use crate::problem::program::{Failure, Program, Workers};
-use crate::problem::{Objective, Outputs, Reply, Sample};
+use crate::problem::program::{Caller, Failure};
+use crate::problem::{Objective, Outputs, Sample};
 use crate::search::{self, Observer, Outcome, Progress, Settings, Start};
 use crate::table::Source;
-use crate::{AtPath, Error, Result};
+use crate::{Error, Result};
 
 const CHECKPOINT: &str = "checkpoint.bin";
 /// Only the version that wrote a checkpoint reads it. Any other starts the run again.
@@ -56,6 +54,8 @@ pub struct Ended {
     pub warned: usize,
     /// What cut it short, or kept its files from being written.
     pub error: Option<Error>,
+    /// The points whose values a person has yet to tell.
+    pub awaited: Vec<Vec<f64>>,
 }
 
 struct Recorder<'a> {
@@ -123,7 +123,8 @@ impl Observer for Recorder<'_> {
     fn checkpoint(&mut self, state: &dyn Fn() -> Vec<u8>) -> Result<()> {
         let started = Instant::now();
         self.flush()?;
-        let bytes = [CHECKPOINT_TAG, &state()].concat();
+        let state = state();
+        let bytes = [CHECKPOINT_TAG, &crc32fast::hash(&state).to_le_bytes(), &state].concat();
         write_atomically(&self.folder.file(CHECKPOINT), |file| file.write_all(&bytes))?;
         // Saving takes at most a fiftieth of the time.
         self.next_checkpoint = Instant::now() + CHECKPOINT_PAUSE.max(50 * started.elapsed());
@@ -131,53 +132,53 @@ impl Observer for Recorder<'_> {
     }
 }
 
-/// Stores `config`, runs `job`, which was built from it, and writes the results.
+/// Stores `config`, runs `job`, which was built from it, and writes the results. A `caller`
+/// answers for a manual objective in place of a person.
 pub fn execute(
     job: &Job,
     config: &serde_json::Value,
     folder: &Folder,
     threads: usize,
     watcher: &dyn Watcher,
+    caller: Option<&mut dyn Caller>,
 ) -> Result<Ended> {
     let watcher = &Noting { watcher, said: RefCell::default() };
-    job.unsent_variable().inspect(|warning| watcher.warn(warning));
-    Folder::check_data(folder.path(), job)?;
-    let (mut notes, fingerprint) = (Folder::notes(folder.path())?, job.scorer.fingerprint());
-    let earlier = RunResult::read(folder.path())?;
+    job.notes().iter().for_each(|note| watcher.warn(note));
+    let earlier = RunResult::read_if_intact(folder.path())?;
+    let is_fresh = matches!(job.scorer, Scorer::Simulator(_))
+        && earlier.as_ref().is_some_and(RunResult::never_worked);
+    if !is_fresh {
+        Folder::check_data(folder.path(), job)?;
+    }
     let settings = Settings {
-        already_made: earlier.as_ref().map_or(0, |result| result.evaluations),
+        already_made: earlier.map_or(0, |result| result.evaluations),
         ..job.settings.clone()
     };
-    if let Scorer::Program(program) = &job.scorer {
-        program.start_folder()?;
-        if earlier.is_some_and(|result| result.never_worked()) {
-            set_failures_aside(job, folder)?;
-        }
-    }
-    if let Scorer::Fit(_, source) = &job.scorer {
-        source.notes.iter().for_each(|note| watcher.warn(note));
-        if Source::is_stream(&source.data) {
+    match &job.scorer {
+        Scorer::Simulator(simulator) => drop(simulator.program.start_folder()?),
+        Scorer::Fit(_, source) if Source::is_stream(&source.data) => {
             let table = Source::streamed(&source.data)?;
             write_atomically(&folder.file(STREAMED_TABLE), |file| file.write_all(table))?;
         }
+        _ => {}
     }
-    folder.write_config(config)?;
-    if notes.data != fingerprint {
-        notes.data = fingerprint;
-        folder.write_notes(&notes)?;
-    }
-    let (mut outcome, failure) = match (&job.scorer, job.in_process(threads)) {
-        (Scorer::Program(program), _) => {
-            run_program(job, (program, &settings), folder, notes, watcher)?
-        }
-        (_, Some(mut objective)) => {
-            (search(job, &settings, &mut *objective, folder, watcher)?, None)
-        }
-        (_, None) => unreachable!("whatever is not a program runs in process"),
-    };
+    let notes = folder.write_config(config, job)?;
+    let simulation::Ended { mut outcome, last_failure, awaited } =
+        match (&job.scorer, job.in_process(threads)) {
+            (Scorer::Simulator(simulator), _) => {
+                simulation::Simulation { job, simulator, settings, folder, watcher }
+                    .run(notes, is_fresh, caller)?
+            }
+            (_, Some(mut objective)) => {
+                search(job, &settings, &mut *objective, folder, watcher)?.into()
+            }
+            (_, None) => unreachable!("whatever is not a simulator runs in process"),
+        };
     let error = outcome.error.take();
-    let message =
-        error.as_ref().map(Error::to_string).or_else(|| caveats::shortfall(job, &outcome, failure));
+    let message = error
+        .as_ref()
+        .map(Error::to_string)
+        .or_else(|| caveats::shortfall(job, &outcome, last_failure));
     let warned = watcher.said.borrow().len();
     let mut result = RunResult::new(
         job,
@@ -188,6 +189,7 @@ pub fn execute(
     outcome.proof.as_ref().inspect(|proof| super::proof::add(&mut result, &job.problem, proof));
     let last_generation = outcome.last_generation.as_deref();
     let written = [
+        simulation::add_outputs(&mut result, job, &outcome, folder),
         fit::add_statistics(&mut result, job, &outcome, threads),
         match (&job.scorer, outcome.optima.first()) {
             (Scorer::Fit(data, _), Some(first)) => {
@@ -195,7 +197,7 @@ pub fn execute(
             }
             _ => Ok(()),
         },
-        tables::write_optima(folder.path(), &job.problem.space, &outcome.optima),
+        tables::write_optima(folder.path(), &job.problem.space, &outcome.optima, &result.optima),
         // A resumed run that had no generation left to run keeps the last one that it had.
         match last_generation.is_some() || !folder.file(tables::EXPRESSIONS).exists() {
             true => tables::write_expressions(folder.path(), &job.problem, last_generation),
@@ -205,10 +207,15 @@ pub fn execute(
             .map_or(Ok(()), |record| folder.write_json(learned::FILE, &record)),
         folder.write_json(result::FILE, &result),
     ];
-    Ok(Ended { result, warned, error: error.or(written.into_iter().find_map(Result::err)) })
+    Ok(Ended {
+        result,
+        warned,
+        awaited,
+        error: error.or(written.into_iter().find_map(Result::err)),
+    })
 }
 
-fn search(
+pub(super) fn search(
     job: &Job,
     settings: &Settings,
     objective: &mut dyn Objective,
@@ -216,7 +223,10 @@ fn search(
     watcher: &dyn Watcher,
 ) -> Result<Outcome> {
     let saved = fs::read(folder.file(CHECKPOINT)).unwrap_or_default();
-    let start = saved.strip_prefix(CHECKPOINT_TAG).and_then(Start::restored);
+    let saved = saved.strip_prefix(CHECKPOINT_TAG).and_then(<[u8]>::split_first_chunk);
+    let intact =
+        saved.filter(|(checksum, state)| **checksum == crc32fast::hash(state).to_le_bytes());
+    let start = intact.and_then(|(_, state)| Start::restored(state));
     let affordable =
         |start: &Start| settings.stop.evaluations.is_none_or(|b| start.counts().evaluations <= b);
     let start = start.filter(affordable).unwrap_or_else(|| Start::new(settings));
@@ -245,51 +255,4 @@ fn search(
         outcome.error.get_or_insert(error);
     }
     Ok(outcome)
-}
-
-/// Makes a run that never worked try its calls again.
-fn set_failures_aside(job: &Job, folder: &Folder) -> Result<()> {
-    let path = folder.file(journal::FILE);
-    if path.exists()
-        && journal::read(folder.path(), &job.problem)?
-            .iter()
-            .all(|entry| entry.reply == Reply::Failed)
-    {
-        fs::rename(&path, folder.file("evaluations-failed.csv")).at(&path)?;
-    }
-    // A later resume must not take this for its result.
-    fs::remove_file(folder.file(result::FILE)).at(folder.path())
-}
-
-/// Also returns the story of the last failed call.
-fn run_program(
-    job: &Job,
-    (program, settings): (&Program, &Settings),
-    folder: &Folder,
-    mut notes: Notes,
-    watcher: &dyn Watcher,
-) -> Result<(Outcome, Option<String>)> {
-    let warn = |message: &str| watcher.warn(message);
-    loop {
-        let journal = Journal::open(folder.path(), &job.problem, program.traits(), None)?;
-        let entries = journal::read(folder.path(), &job.problem)?;
-        let (mut settings, recorded) = (settings.clone(), entries.len());
-        settings.already_made = settings.already_made.min(recorded as u64);
-        if notes.adopted > 0 {
-            settings.start_points =
-                entries.iter().take(notes.adopted).map(|e| e.point.clone()).collect();
-        }
-        let workers = Workers::new(program, &job.problem.space, &folder.file("work"))?;
-        let mut replay =
-            Replay::new((program.traits(), workers), journal, (entries, notes.adopted), &warn);
-        let mut outcome = search(job, &settings, &mut replay, folder, watcher)?;
-        if !replay.diverged {
-            outcome.error = outcome.error.or(replay.finish().err());
-            let story = |failure| format!("command: {}\n{failure}", replay.last_command());
-            return Ok((outcome, replay.last_failure.as_ref().map(story)));
-        }
-        warn("the journal was made by another version or processor; going on from its points");
-        notes.adopted = recorded;
-        folder.write_notes(&notes)?;
-    }
 }

@@ -1,72 +1,15 @@
-//! `optima.csv` and `expressions.csv`, and the cells that all tables share.
+//! `optima.csv` and `expressions.csv`.
 
 use std::path::Path;
 
-use serde_json::Value;
-
-use super::write_atomically;
-use crate::problem::{Domain, Problem, Space};
+use super::{OptimumRecord, write_atomically};
+use crate::problem::{Problem, Space};
 use crate::search::{Expressed, Found};
+use crate::table::columns::{self, variable_cells};
 use crate::{Result, text};
 
 pub const OPTIMA: &str = "optima.csv";
 pub const EXPRESSIONS: &str = "expressions.csv";
-
-/// The names of the other columns of any table with variables.
-const RESERVED: [&str; 15] = [
-    "rank",
-    "value",
-    "best",
-    "feasible",
-    "converged",
-    "found_at",
-    "reached",
-    "continuum",
-    "value_error",
-    "chromosome",
-    "head",
-    "evaluation",
-    "seconds",
-    "status",
-    "message",
-];
-const RESERVED_PREFIXES: [&str; 6] =
-    ["attention:", "residual:", "constraint:", "gradient:", "variable:", "'"];
-
-/// Each coordinate's column. A name that another column has becomes `variable:NAME`.
-pub fn variable_columns(space: &Space) -> impl Iterator<Item = String> {
-    space.names().iter().map(|name| {
-        let taken =
-            RESERVED.contains(&&**name) || RESERVED_PREFIXES.iter().any(|p| name.starts_with(p));
-        if taken { format!("variable:{name}") } else { text::inert(name).into_owned() }
-    })
-}
-
-/// A JSON value as a cell that no spreadsheet will run.
-pub fn cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => text::inert(text).into_owned(),
-        other => other.to_string(),
-    }
-}
-
-pub fn variable_cells<'a>(space: &'a Space, point: &'a [f64]) -> impl Iterator<Item = String> {
-    space.values(point).map(|value| cell(&value))
-}
-
-/// The inverse of [`variable_cells`].
-pub fn read_point<'a>(space: &Space, cells: impl Iterator<Item = &'a str>) -> Option<Vec<f64>> {
-    let read = |(coordinate, text): (usize, &str)| match space.domain(coordinate) {
-        Domain::Labels(labels) => {
-            labels.iter().position(|label| cell(label) == text).map(|i| i as f64)
-        }
-        _ => text::finite(text),
-    };
-    let point: Vec<f64> =
-        cells.take(space.names().len()).enumerate().map(read).collect::<Option<_>>()?;
-    (point.len() == space.names().len()).then_some(point)
-}
 
 pub fn write_table<R: IntoIterator<Item = String>>(
     path: &Path,
@@ -83,7 +26,13 @@ pub fn write_table<R: IntoIterator<Item = String>>(
     })
 }
 
-pub fn write_optima(folder: &Path, space: &Space, optima: &[Found]) -> Result<()> {
+pub fn write_optima(
+    folder: &Path,
+    space: &Space,
+    optima: &[Found],
+    records: &[OptimumRecord],
+) -> Result<()> {
+    let outputs = || records.first().into_iter().flat_map(|first| first.outputs.keys());
     let flags =
         ["best", "feasible", "converged", "found_at", "reached", "continuum"].map(String::from);
     let error_column =
@@ -91,9 +40,10 @@ pub fn write_optima(folder: &Path, space: &Space, optima: &[Found]) -> Result<()
     let header = ["rank", "value"]
         .map(String::from)
         .into_iter()
-        .chain(variable_columns(space))
+        .chain(columns::of_variables(space))
         .chain(flags)
-        .chain(error_column);
+        .chain(error_column)
+        .chain(outputs().map(|name| columns::of_output(name, false)));
     let rows = optima.iter().enumerate().map(|(index, optimum)| {
         let flags =
             [optimum.best, optimum.feasible, optimum.converged].map(|flag| flag.to_string());
@@ -107,6 +57,9 @@ pub fn write_optima(folder: &Path, space: &Space, optima: &[Found]) -> Result<()
                 optimum.continuum.to_string(),
             ])
             .chain(optimum.value_error.map(text::exact))
+            .chain(outputs().map(move |name| {
+                records[index].outputs.get(name).map_or(String::new(), columns::cell)
+            }))
     });
     write_table(&folder.join(OPTIMA), header, rows)
 }
@@ -131,7 +84,7 @@ pub fn write_expressions(folder: &Path, problem: &Problem, last: Option<&Express
     });
     write_table(
         &folder.join(EXPRESSIONS),
-        header.chain(variable_columns(space)).chain(feature_columns),
+        header.chain(columns::of_variables(space)).chain(feature_columns),
         rows,
     )
 }

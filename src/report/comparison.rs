@@ -23,10 +23,7 @@ struct Bundle {
 }
 
 pub fn page(folders: &[PathBuf], success: Option<f64>) -> Result<Page> {
-    let table = match folders {
-        [sweep] => Table::read(sweep)?,
-        _ => Table::gather(folders)?,
-    };
+    let table = Table::of(folders)?;
     let Some(first) = table.rows.first() else {
         refuse!("no run in {} has ended yet", folders[0].display())
     };

@@ -7,7 +7,8 @@ use plotters::style::{BLACK, WHITE};
 use super::chart::{Chart, Mark, Point, Symbol, colour, diverging};
 use super::scale::Scale;
 use crate::problem::Space;
-use crate::record::tables::{EXPRESSIONS, read_point};
+use crate::record::tables::EXPRESSIONS;
+use crate::table::columns::read_point;
 use crate::{AtPath, Result};
 
 /// More heads than this have no colour and symbol of their own.

@@ -3,6 +3,7 @@
 mod chart;
 mod comparison;
 mod curves;
+mod export;
 mod fit;
 mod heads;
 mod landscape;
@@ -12,6 +13,8 @@ mod run;
 mod scale;
 
 use std::path::{Path, PathBuf};
+
+pub use export::export;
 
 use crate::record::convergence;
 use crate::sweep::Table;

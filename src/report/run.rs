@@ -8,7 +8,7 @@ use super::scale::Scale;
 use super::{fit, heads, landscape, learned};
 use crate::Result;
 
-use crate::record::{Folder, LearnedRecord, RunResult, convergence};
+use crate::record::{Folder, LearnedRecord, OptimumRecord, RunResult, convergence};
 use crate::search::Method;
 use crate::text::{counted, readable, rounded};
 
@@ -27,6 +27,7 @@ pub fn page(folder: &Path) -> Result<Page> {
     result.warnings.iter().for_each(|warning| page.warning(&format!("Warning: {warning}")));
     fit::section(&mut page, job.as_ref().ok(), &result)?;
     optima(&mut page, &result);
+    leeway(&mut page, &result);
     convergence(&mut page, folder)?;
     let job = match job {
         Ok(job) => job,
@@ -82,7 +83,7 @@ result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
         .for_each(|says| page.paragraph(says));
     let Some(first) = result.optima.first() else { return };
 
-    let names = first.coordinates().take(MOST_COLUMNS).map(|own| own.name);
+    let names = first.shown_like(first).take(MOST_COLUMNS).map(|own| own.name);
     let mut rows = vec![
         ["rank", "value"]
             .map(String::from)
@@ -92,7 +93,7 @@ result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
             .collect(),
     ];
     for (index, optimum) in result.optima.iter().take(MOST_ROWS).enumerate() {
-        let cells = optimum.coordinates().take(MOST_COLUMNS).map(|own| readable(own.value, 8));
+        let cells = optimum.shown_like(first).take(MOST_COLUMNS).map(|own| readable(own.value, 8));
         let start = [(index + 1).to_string(), optimum.value_in_words(10)];
         rows.push(
             start
@@ -112,6 +113,33 @@ result.evidence().map_or(String::new(), |evidence| format!("; {evidence}")),
     if result.optima.len() > MOST_ROWS || first.coordinates().count() > MOST_COLUMNS {
         page.paragraph("optima.csv has the rest.");
     }
+}
+
+fn leeway(page: &mut Page, result: &RunResult) {
+    let is_known = |optimum: &OptimumRecord| optimum.leeways().any(|own| own.interval.is_some());
+    let known =
+        result.optima.iter().enumerate().take(MOST_ROWS).filter(|(_, optimum)| is_known(optimum));
+    let row = |(index, optimum): (usize, &OptimumRecord)| {
+        [(index + 1).to_string()]
+            .into_iter()
+            .chain(optimum.leeways().take(MOST_COLUMNS).map(|own| own.interval_in_words()))
+            .collect()
+    };
+    let mut rows: Vec<Vec<String>> = known.map(row).collect();
+    let Some(rise) = result.noticeable.filter(|_| !rows.is_empty()) else { return };
+    rows.insert(
+        0,
+        ["rank".into()]
+            .into_iter()
+            .chain(result.optima[0].coordinates().take(MOST_COLUMNS).map(|own| own.name))
+            .collect(),
+    );
+    page.heading("Leeway");
+    page.paragraph(&format!(
+        "How far each variable may move alone before the value worsens by {}, or a constraint breaks. It is estimated from the slopes and the curvature at the optimum.",
+        rounded(rise, 2)
+    ));
+    page.table(&rows);
 }
 
 fn convergence(page: &mut Page, folder: &Path) -> Result<()> {

@@ -12,6 +12,7 @@ mod outcome;
 mod runtime;
 mod settings;
 mod sketch;
+mod spare;
 mod validation;
 
 pub use errors::errors_of_fit;
@@ -24,6 +25,7 @@ pub use runtime::{Counts, Expressed, Learned, Observer, Progress};
 pub use settings::{
     GaSettings, Method, Mode, ModelSettings, Noise, Prove, Settings, Stop, StopRules, Wanted,
 };
+pub use spare::spare_points;
 
 use crate::problem::{Objective, Problem};
 use crate::proof::Prover;
@@ -74,6 +76,7 @@ pub fn run(
     run.groups = objective.groups().into_iter().map(axes).collect();
     run.groups.retain(|group| !group.is_empty());
     run.guesser = objective.guesser();
+    run.rules = objective.rules();
     let formula = objective.formula();
     let is_formula = formula.is_some();
     let provable =
@@ -97,6 +100,8 @@ pub fn run(
         success_at: run.success_at(),
         proof: is_formula.then(|| methods.proof(&run, &optima)),
         seconds: driver.seconds(),
+        noticeable: optima.first().map(|first| optima::noticeable(&run, first)),
+        is_table_stale: run.are_known_stale(),
         optima,
         unbounded,
         last_generation: run.last_generation(),

@@ -21,6 +21,10 @@ pub struct Outcome {
     pub seconds: f64,
     /// Best first. Empty if no point had a finite value.
     pub optima: Vec<Found>,
+    /// The worsening of the value by which leeway is measured.
+    pub noticeable: Option<f64>,
+    /// Whether the objective contradicted the earlier evaluations that it came with.
+    pub is_table_stale: bool,
     pub unbounded: Option<Unbounded>,
     /// The evaluation that first reached `Settings::success`.
     pub success_at: Option<u64>,
@@ -48,6 +52,8 @@ impl Outcome {
             seconds: 0.0,
             optima: Vec::new(),
             unbounded: None,
+            noticeable: None,
+            is_table_stale: false,
             success_at: None,
             last_generation: None,
             expressions: 0,

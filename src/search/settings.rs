@@ -18,6 +18,8 @@ pub struct Settings {
     pub stop: StopRules,
     /// How far from the best value an optimum may be and still count as best.
     pub ties: Option<f64>,
+    /// The worsening of the value by which leeway is measured.
+    pub noticeable: Option<f64>,
     /// The least number of points to ask for at once.
     pub batch: Option<usize>,
     /// A value at which to note the count of evaluations, without stopping.

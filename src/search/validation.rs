@@ -53,6 +53,7 @@ impl Settings {
         within("model.diffusion_rate", model.diffusion_rate, 0.0..=1.0)?;
         at_least("stop.evaluations", stop.evaluations, 1, "")?;
         at_least("ties", self.ties, 0.0, "")?;
+        at_least("noticeable", self.noticeable, 0.0, "")?;
         within("batch", self.batch, 1..=limits::BATCH)?;
         if let Some(seconds) = stop.seconds.filter(|&seconds| seconds.is_nan() || seconds <= 0.0) {
             refuse!("stop.seconds: must be above 0, not {seconds}");

@@ -75,7 +75,12 @@ impl Sweep {
             document.given().hash(&mut hasher);
             let scorer = document.build().map_err(named)?.scorer;
             scorer.fingerprint().hash(&mut hasher);
-            sweep.runs_programs |= matches!(scorer, Scorer::Program(_));
+            if let Scorer::Simulator(simulator) = scorer {
+                sweep.runs_programs = true;
+                if simulator.is_manual() {
+                    refuse!("objective.manual: a sweep cannot wait for a person");
+                }
+            }
         }
         sweep.fingerprint = hasher.finish();
         sweep.check_idle_factors()?;
@@ -193,7 +198,7 @@ impl Sweep {
         let finished = |result: &RunResult| {
             !matches!(result.stop, Stop::Interrupted | Stop::Failed) && !result.never_worked()
         };
-        if let Some(result) = RunResult::read(path)?.filter(finished) {
+        if let Some(result) = RunResult::read_if_intact(path)?.filter(finished) {
             return Ok(result.message);
         }
         let document = self.document(run)?;
@@ -203,6 +208,7 @@ impl Sweep {
             &Folder::claim(path)?,
             1,
             audience,
+            None,
         )?;
         ended.error.map_or(Ok(ended.result.message), Err)
     }

@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 use serde_json::Value;
 
 use crate::problem::Goal;
-use crate::record::tables::{cell, write_table};
+use crate::record::tables::write_table;
 use crate::record::{Folder, RunResult};
 use crate::search::Stop;
+use crate::table::columns::cell;
 use crate::vector::quantile;
 use crate::{AtPath, Result, refuse, text};
 
@@ -104,6 +105,14 @@ impl Table {
         folder.join(FILE).is_file()
     }
 
+    /// The table of one sweep, or of any runs and sweeps.
+    pub fn of(folders: &[PathBuf]) -> Result<Self> {
+        match folders {
+            [sweep] if Self::is_in(sweep) => Self::read(sweep),
+            _ => Self::gather(folders),
+        }
+    }
+
     pub fn read(folder: &Path) -> Result<Self> {
         let path = folder.join(FILE);
         let mut reader = csv::Reader::from_path(&path).at(&path)?;
@@ -136,7 +145,7 @@ impl Table {
     }
 
     /// The table of separate runs and sweeps, whose paths are the keys in which their configs differ.
-    pub fn gather(folders: &[PathBuf]) -> Result<Self> {
+    fn gather(folders: &[PathBuf]) -> Result<Self> {
         let mut runs = Vec::new();
         for given in folders {
             let listed = Self::is_in(given).then(|| Self::read(given)).transpose()?;

@@ -23,6 +23,13 @@ pub fn is_missing(cell: &str) -> bool {
     MISSING.iter().any(|missing| cell.eq_ignore_ascii_case(missing))
 }
 
+/// What stands for a cell that has no number: NaN if it is empty, and infinity if it tells of a failure.
+pub fn gap(cell: &str) -> Option<f64> {
+    let has_failed =
+        ["failed", "fail", "inf", "-inf"].iter().any(|word| cell.eq_ignore_ascii_case(word));
+    if has_failed { Some(f64::INFINITY) } else { is_missing(cell).then_some(f64::NAN) }
+}
+
 /// A finite number with either decimal mark.
 pub fn number(cell: &str) -> Option<f64> {
     let respelled = || text::number(&cell.replacen(',', ".", 1).replace('\u{2212}', "-"));

@@ -40,7 +40,7 @@ fn before<'a>(name: &'a str, marks: &[char]) -> &'a str {
 
 /// The columns that `wanted` could mean, by the strictest reading that finds any. A slash comes last,
 /// as it may begin a unit, but also a ratio.
-fn matches(names: &[String], wanted: &str) -> Vec<usize> {
+pub fn matches(names: &[String], wanted: &str) -> Vec<usize> {
     const BRACKETS: [char; 3] = ['(', '[', ','];
     let readings: [&dyn Fn(&str) -> bool; 5] = [
         &|name| name == wanted,

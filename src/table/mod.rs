@@ -1,6 +1,7 @@
 //! Reads the columns of a table, as people and spreadsheets save them.
 
 mod cells;
+pub mod columns;
 mod header;
 mod rows;
 mod source;
@@ -18,6 +19,8 @@ pub struct Request<'a> {
     pub numbers: &'a [String],
     pub labels: &'a [String],
     pub mark: Option<DecimalMark>,
+    /// Keeps the rows that lack a number, with NaN for an empty cell and infinity for one that says `failed`.
+    pub keeps_gaps: bool,
 }
 
 /// The wanted columns, without the rows that lack one of them.
@@ -43,6 +46,11 @@ pub struct Labels {
 }
 
 impl Table {
+    /// Whether the header has a column that `name` could mean.
+    pub fn offers(&self, name: &str) -> bool {
+        !header::matches(&self.header, name).is_empty()
+    }
+
     /// Drops the rows that `keep`, given their place, refuses, and counts them as left out.
     pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
         fn filter<T>(cells: &mut Vec<T>, keep: impl Fn(usize) -> bool) {

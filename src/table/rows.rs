@@ -63,6 +63,7 @@ pub fn read(text: &str, request: &Request) -> Result<Table, String> {
         levels: vec![FxHashMap::default(); request.labels.len()],
         ends_in_numbers: false,
         has_begun: false,
+        keeps_gaps: request.keeps_gaps,
         summaries: Vec::new(),
         last_has_text: false,
     };
@@ -89,6 +90,7 @@ struct Reader<'a> {
     ends_in_numbers: bool,
     /// Whether there has been a row, so that no later one can hold the units.
     has_begun: bool,
+    keeps_gaps: bool,
     /// The labels of the latest rows, for as long as each is called something like `Total`.
     summaries: Vec<String>,
     /// Whether the latest row has text in an unused column.
@@ -176,17 +178,21 @@ impl Reader<'_> {
                 && (cell.starts_with("1/") || !cell.starts_with(|c: char| c.is_ascii_digit()))
         };
         let mut numbers = self.used(cells).take(self.times.len());
-        numbers.clone().all(is_unit) && !numbers.all(cells::is_missing)
+        numbers.clone().all(is_unit) && !numbers.all(|cell| cells::gap(cell).is_some())
     }
 
     fn add(&mut self, line: usize, cells: &[&str]) -> Result<(), String> {
         let (header, rows, count) = (self.header, self.table.lines.len(), self.times.len());
         let cell_of = |wanted: usize| cells::bare(cells.get(header.columns[wanted]).unwrap_or(&""));
-        for wanted in (0..count).filter(|&wanted| !cells::is_missing(cell_of(wanted))) {
-            let number = self.number(line, wanted, cell_of(wanted))?;
+        for wanted in 0..count {
+            let number =
+                match cells::gap(cell_of(wanted)).filter(|gap| self.keeps_gaps || gap.is_nan()) {
+                    Some(gap) => gap,
+                    None => self.number(line, wanted, cell_of(wanted))?,
+                };
             self.table.columns[wanted].push(number);
         }
-        if self.used(cells).any(cells::is_missing) {
+        if !self.keeps_gaps && self.used(cells).any(cells::is_missing) {
             self.table.columns.iter_mut().for_each(|column| column.truncate(rows));
             self.table.rows_left_out += 1;
             return Ok(());
@@ -269,7 +275,7 @@ impl Reader<'_> {
             );
         }
         self.marks.finish(self.header.separator)?;
-        match self.table.lines.is_empty() {
+        match self.table.lines.is_empty() && !self.keeps_gaps {
             true => Err(format!(
                 "no complete rows of data below the header on line {}",
                 self.header.line

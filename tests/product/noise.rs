@@ -11,7 +11,8 @@ pub fn awk_worker(reply: &str, seed: u64) -> Value {
         r#"{gauss} BEGIN {{ srand({seed}); OFMT = "%.17g" }} {{ x = $1; y = $2; print {reply}; fflush() }}"#
     );
     // mawk waits for a full buffer of input unless it is told not to.
-    let start = r#"exec awk $(awk -W version 2>/dev/null | grep -q mawk && echo -W interactive) "$0""#;
+    let start =
+        r#"exec awk $(awk -W version 2>/dev/null | grep -q mawk && echo -W interactive) "$0""#;
     json!({"program": {"command": ["sh", "-c", start, script], "persistent": true}})
 }
 
@@ -37,7 +38,10 @@ fn noise_is_measured_and_every_optimum_has_an_unbiased_value() {
         assert_near(&result["noise"], noise, 0.25 * noise);
         assert!(result["warnings"][0].as_str().unwrap().contains("noisy"));
         for optimum in result["optima"].as_array().unwrap() {
-            assert!(is_honest(optimum, true_value(optimum)) && optimum["best"] == true, "{optimum}");
+            assert!(
+                is_honest(optimum, true_value(optimum)) && optimum["best"] == true,
+                "{optimum}"
+            );
         }
     }
 }
@@ -88,8 +92,11 @@ fn a_smooth_bowl_takes_few_calls_and_settles_early() {
 #[test]
 fn a_series_has_the_standard_values() {
     let lab = Lab::new();
-    for (series, target, nearest) in [("E6", 4000, 3300), ("E24", 2850, 2700), ("E96", 5000, 4990), ("E192", 9190, 9200)] {
-        let line = format!("run --json --minimize 'abs(r - {target} + 1)' --var r=100..1e5:{series}");
+    for (series, target, nearest) in
+        [("E6", 4000, 3300), ("E24", 2850, 2700), ("E96", 5000, 4990), ("E192", 9190, 9200)]
+    {
+        let line =
+            format!("run --json --minimize 'abs(r - {target} + 1)' --var r=100..1e5:{series}");
         assert_best_at(&lab.deepigen(&line).exits(0).json(), &[[f64::from(nearest)]], 0.0);
     }
     lab.deepigen("run --minimize r --var r=1..9:E25").exits(2).complains("E24");

@@ -20,7 +20,7 @@ pub fn program(script: &str, options: Value, evaluations: u64) -> Value {
     json!({"objective": {"program": program}, "variables": variables(&[("x", -5.0, 5.0), ("y", -5.0, 5.0)]), "stop": {"evaluations": evaluations}})
 }
 
-fn persistent(body: &str) -> String {
+pub fn persistent(body: &str) -> String {
     format!("while read -r line; do set -- $line; {body}; done")
 }
 
@@ -251,6 +251,7 @@ fn text_stays_text_in_arguments_tables_and_reports() {
         "objective": {"program": {"command": ["sh", "-c", "printf '%s\\n' \"$1\" >> seen; echo ${#1} # {other}", "sh", "{<i>}"]}},
         "variables": [{"name": "<i>", "choices": choices}, {"name": "=x", "min": 1, "max": 1}],
         "optima": "all",
+        "noise": "none",
     });
     assert_eq!(lab.run(&config, "--out r").exits(0).json()["stop"], "exhausted");
     assert!(choices.iter().all(|choice| lab.read("seen").lines().any(|line| line == *choice)));

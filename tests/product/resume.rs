@@ -136,25 +136,6 @@ fn a_folder_in_use_is_locked() {
 }
 
 #[test]
-fn a_replay_that_goes_another_way_loses_nothing() {
-    let lab = Lab::new();
-    let before = lab
-        .run(&program(&format!("echo >> calls; {BOWL}"), json!({}), 90), "--out r")
-        .exits(0)
-        .json();
-    // Another seed stands in for another version of the search.
-    lab.write("r/config.json", lab.read("r/config.json").replacen('{', "{\"seed\": 77,", 1));
-    let after = lab
-        .deepigen("resume r --set stop.evaluations=100 --json")
-        .exits(0)
-        .complains("going on from its points")
-        .json();
-    assert!(number(&after["optima"][0]["value"]) <= number(&before["optima"][0]["value"]));
-    assert_eq!(lab.deepigen("resume r --set stop.evaluations=110 --quiet").exits(0).errors, "");
-    assert_eq!(lab.lines("calls"), 110);
-}
-
-#[test]
 fn changed_data_and_a_damaged_journal_are_noticed() {
     let lab = Lab::new();
     lab.shell(

@@ -5,7 +5,7 @@ use serde_json::json;
 use crate::programs::{BOWL, program};
 use crate::support::*;
 
-const SRUN: [&str; 5] = ["srun", "--exact", "-N1", "-n1", "-c1"];
+const SRUN: [&str; 6] = ["srun", "--exact", "--mem=0", "-N1", "-n1", "-c1"];
 
 #[test]
 #[ignore = "needs a running Slurm"]
@@ -22,10 +22,28 @@ fn two_workers_run_at_once_through_srun() {
             json!({"launcher": SRUN, "workers": 2, "timeout": 60, "persistent": persistent}),
         );
         lab.write("c.json", program(&script, options, 8).to_string());
-        let result =
-            lab.shell("salloc --quiet -n2 deepigen run --config c.json --json").exits(0).json();
+        let result = lab
+            .shell("salloc --quiet -n2 --mem=1G deepigen run --config c.json --json")
+            .exits(0)
+            .json();
         assert_eq!((&result["evaluations"], &result["failed_evaluations"]), (&json!(8), &json!(0)));
     }
+}
+
+#[test]
+#[ignore = "needs a running Slurm"]
+fn waiting_for_a_step_is_no_time_out() {
+    let lab = Lab::new();
+    lab.write(
+        "c.json",
+        program("sleep 2; echo 1", json!({"launcher": SRUN, "workers": 3, "timeout": 3.5}), 3)
+            .to_string(),
+    );
+    let result = lab
+        .shell("salloc --quiet -n1 --mem=1G deepigen run --config c.json --json")
+        .exits(0)
+        .json();
+    assert_eq!(result["failed_evaluations"], 0);
 }
 
 #[test]
@@ -38,7 +56,7 @@ fn a_time_out_cancels_the_remote_task() {
             .to_string(),
     );
     let script = "deepigen run --config c.json; for i in $(seq 300); do kill -0 $(cat pid) || exit 0; sleep 0.1; done; exit 1";
-    lab.shell(&format!("salloc --quiet -n1 sh -c '{script}'"))
+    lab.shell(&format!("salloc --quiet -n1 --mem=1G sh -c '{script}'"))
         .exits(0)
         .complains("no reply within 5 s");
 }
@@ -56,14 +74,14 @@ fn a_job_that_hits_its_time_limit_is_resumed() {
     lab.write("c.json", program(&script, json!({"launcher": SRUN, "workers": 2}), 14).to_string());
     lab.write("slow", "");
     let job = lab
-        .shell("sbatch --parsable -n2 --time=10 --wrap 'exec deepigen run --config c.json --out r'")
+        .shell("sbatch --parsable -n2 --mem=1G --time=10 --wrap 'exec deepigen run --config c.json --out r'")
         .exits(0)
         .out;
     wait_until(|| lab.path("stuck").exists());
     lab.shell(&format!("scontrol update JobId={} EndTime=now+1", job.trim())).exits(0);
     wait_until(|| lab.read("r/result.json").contains("interrupted"));
     assert!(lab.read(&format!("slurm-{}.out", job.trim())).contains("DUE TO TIME LIMIT"));
-    lab.shell("rm slow; salloc --quiet -n2 deepigen resume r").exits(0);
+    lab.shell("rm slow; salloc --quiet -n2 --mem=1G deepigen resume r").exits(0);
     assert_eq!(
         timeless(serde_json::from_str(&lab.read("r/result.json")).unwrap()),
         timeless(whole)

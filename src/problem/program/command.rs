@@ -3,7 +3,7 @@
 use std::ffi::OsString;
 use std::path::Path;
 
-use super::Program;
+use super::{Deck, Program};
 use crate::problem::{Domain, Space};
 use crate::text;
 
@@ -17,6 +17,7 @@ enum Piece {
     PointFile,
     WorkDir,
     ConfigDir,
+    Seed,
 }
 
 /// The launcher and the command, cut at their placeholders once, so that no value is ever read as one.
@@ -35,6 +36,7 @@ fn pieces(mut argument: &str, space: &Space) -> Vec<Piece> {
                 ("point_file", _) => Piece::PointFile,
                 ("work_dir", _) => Piece::WorkDir,
                 ("config_dir", _) => Piece::ConfigDir,
+                ("seed", _) => Piece::Seed,
                 _ => return None,
             };
             Some((piece, rest))
@@ -51,6 +53,20 @@ fn pieces(mut argument: &str, space: &Space) -> Vec<Piece> {
 /// Each coordinate as a program receives it.
 pub fn words(space: &Space, point: &[f64]) -> Vec<String> {
     space.values(point).map(|value| text::bare(&value)).collect()
+}
+
+/// What the placeholders stand for in one call.
+pub struct Filling<'a> {
+    pub words: &'a [String],
+    pub seed: u32,
+    pub config_dir: &'a Path,
+    pub work_dir: &'a Path,
+}
+
+impl Filling<'_> {
+    pub fn values(&self, coordinates: &[usize]) -> String {
+        coordinates.iter().map(|&c| &*self.words[c]).collect::<Vec<_>>().join(" ")
+    }
 }
 
 impl Template {
@@ -72,9 +88,10 @@ impl Template {
         self.has(|piece| matches!(piece, Piece::PointFile | Piece::WorkDir))
     }
 
-    /// The free coordinates that no argument passes on.
-    pub fn unsent(&self, space: &Space) -> Vec<usize> {
+    /// The free coordinates that no argument or deck passes on.
+    pub fn unsent(&self, space: &Space, decks: &[Deck]) -> Vec<usize> {
         let mut sent = vec![self.has_point_file(); space.names().len()];
+        decks.iter().flat_map(Deck::coordinates).for_each(|coordinate| sent[coordinate] = true);
         for piece in self.arguments.iter().flatten() {
             if let Piece::Values(coordinates) = piece {
                 coordinates.iter().for_each(|&coordinate| sent[coordinate] = true);
@@ -104,7 +121,8 @@ impl Template {
         Ok(())
     }
 
-    pub fn fill(&self, words: &[String], config_dir: &Path, work_dir: &Path) -> Vec<OsString> {
+    pub fn fill(&self, filling: &Filling) -> Vec<OsString> {
+        let Filling { words, seed, config_dir, work_dir } = *filling;
         let mut filled = Vec::new();
         for (index, pieces) in self.arguments.iter().enumerate() {
             // A vector alone in an argument becomes an argument per element.
@@ -116,17 +134,18 @@ impl Template {
             for piece in pieces {
                 match piece {
                     Piece::Text(text) => argument.push(text),
-                    Piece::Values(all) => {
-                        argument
-                            .push(all.iter().map(|&c| &*words[c]).collect::<Vec<_>>().join(" "));
-                    }
+                    Piece::Values(all) => argument.push(filling.values(all)),
+                    Piece::Seed => argument.push(seed.to_string()),
                     Piece::PointFile => argument.push(work_dir.join(POINT_FILE)),
                     Piece::WorkDir => argument.push(work_dir),
                     Piece::ConfigDir => argument.push(config_dir),
                 }
             }
-            // `./sim` lies beside the config, wherever the call starts.
-            if self.programs.contains(&index) && argument.as_encoded_bytes().contains(&b'/') {
+            // `./sim` lies beside the config wherever the call starts, unless a template has written it.
+            if self.programs.contains(&index)
+                && argument.as_encoded_bytes().contains(&b'/')
+                && !work_dir.join(&argument).is_file()
+            {
                 argument = config_dir.join(argument).into();
             }
             filled.push(argument);

@@ -1,20 +1,29 @@
 //! A user's program as the objective: how it is called, and how its reply is read.
 
 mod command;
+mod deck;
+mod patterns;
 mod process;
+mod readout;
 mod reply;
+mod worker;
 mod workers;
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use command::Template;
+pub use command::{Template, words};
+pub use deck::Deck;
+pub use patterns::{Patterns, Reading};
+pub use readout::{Formulas, Readout, VALUE};
 pub use reply::{Output, ReplyFormat};
-pub use workers::{Failure, Finished, Workers};
+pub use worker::Transcript;
+pub use workers::Workers;
 
-use super::{Derivatives, Space, Traits};
+use super::{Call, Derivatives, Known, Outputs, Space, Traits};
 use crate::{Result, limits, refuse};
 
 /// Points asked for at once in a young run, unless `batch` says otherwise.
@@ -25,8 +34,16 @@ const DEFAULT_BATCH: usize = 6;
 #[serde(deny_unknown_fields)]
 pub struct Program {
     /// The program and its arguments. `{name}` becomes a variable's value; there are also
-    /// `{point_file}`, `{work_dir}` and `{config_dir}`.
+    /// `{point_file}`, `{work_dir}`, `{config_dir}` and `{seed}`.
     pub command: Vec<String>,
+    /// Files to write in each call's own folder, and their sources, in which `{{name}}` becomes a value.
+    #[serde(default)]
+    pub templates: BTreeMap<PathBuf, PathBuf>,
+    /// Named outputs, each the last match of a pattern in standard output or in a file.
+    #[serde(default)]
+    pub read: serde_json::Map<String, serde_json::Value>,
+    /// A formula of outputs and variables.
+    pub value: Option<String>,
     /// Calls at once. The default is 1.
     #[serde(default, deserialize_with = "crate::text::whole")]
     pub workers: Option<usize>,
@@ -64,7 +81,74 @@ pub struct Program {
     pub directory: Option<PathBuf>,
 }
 
+/// An objective outside this process: a program, or a person who is asked and tells.
+pub struct Simulator {
+    /// For a person it has no command, and only says what a reply holds.
+    pub program: Program,
+    pub decks: Vec<Deck>,
+    pub patterns: Patterns,
+    pub readout: Readout,
+    /// The rows of `start.table`, and sentences on how they were read.
+    pub earlier: Vec<Known>,
+    pub notes: Vec<String>,
+}
+
+impl Simulator {
+    pub fn is_manual(&self) -> bool {
+        self.program.command.is_empty()
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Failure {
+    pub cause: String,
+    pub timed_out: bool,
+    /// The end of its standard error.
+    pub errors: String,
+}
+
+impl From<String> for Failure {
+    fn from(cause: String) -> Self {
+        Self { cause, ..Self::default() }
+    }
+}
+
+impl std::fmt::Display for Failure {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let heading = if self.errors.is_empty() { "" } else { "\nstandard error: " };
+        write!(formatter, "{}{heading}{}", self.cause, self.errors)
+    }
+}
+
+/// A call that has ended.
+pub struct Finished {
+    pub number: u64,
+    pub point: Vec<f64>,
+    pub result: Result<Outputs, Failure>,
+}
+
+/// Makes the calls that no journal answers.
+pub trait Caller {
+    fn has_room(&self) -> bool;
+
+    /// Needs [`Self::has_room`].
+    fn start(&mut self, call: &Call) -> Result<()>;
+
+    /// Waits briefly for calls to end.
+    fn collect(&mut self) -> Result<Vec<Finished>>;
+
+    /// Advice for the user, once.
+    fn hint(&mut self) -> Option<String> {
+        None
+    }
+}
+
 impl Program {
+    /// Whether each call starts in a folder of its own.
+    fn is_isolated(&self) -> bool {
+        self.isolate || !self.templates.is_empty()
+    }
+
     pub fn traits(&self) -> Traits {
         let derivatives = if self.gradient { Derivatives::Unasked } else { Derivatives::None };
         Traits {
@@ -76,6 +160,7 @@ impl Program {
             relaxable: false,
             journaled: true,
             concurrent: true,
+            may_break_down: !self.command.is_empty(),
             retries: self.retries.unwrap_or(0),
             // The first descent by Gauss-Newton mostly succeeds, so others beside it would only add calls.
             batch: if self.residuals.is_some() { 1 } else { DEFAULT_BATCH },
@@ -104,7 +189,11 @@ impl Program {
         if let Some(timeout) = self.timeout.filter(|seconds| !(*seconds > 0.0 && *seconds < 1e9)) {
             return Err(format!("timeout: must be above 0 and below 1e9 seconds, not {timeout}"));
         }
-        ReplyFormat::new(self, space)?;
+        if self.persistent && !self.templates.is_empty() {
+            return Err(
+                "templates: a persistent worker reads its points from standard input".into()
+            );
+        }
         Template::new(self, space).validate(self, space)
     }
 }

@@ -9,7 +9,7 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::event::{PollFd, PollFlags};
-use rustix::process::{Pid, Signal, kill_process_group};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process_group, waitid};
 
 /// How much of a failed call's standard error is kept.
 const ERROR_BYTES: usize = 2_000;
@@ -24,7 +24,9 @@ impl Group {
     /// `gentle` sends SIGTERM first, which a launcher needs to cancel its remote task.
     pub fn start(gentle: bool) -> io::Result<Self> {
         let warning = if gentle { "kill -TERM 0; sleep 1;" } else { "" };
-        let script = format!("trap '' HUP INT TERM; read -r _; {warning} kill -KILL 0");
+        let script = format!(
+            "trap '' HUP INT TERM TSTP TTIN TTOU USR1 USR2 XCPU; read -r _; {warning} kill -KILL 0"
+        );
         let mut shell = Command::new("/bin/sh");
         shell.args(["-c", &script]).process_group(0).stdin(Stdio::piped());
         Ok(Self { leader: shell.stdout(Stdio::null()).stderr(Stdio::null()).spawn()? })
@@ -41,9 +43,7 @@ impl Drop for Group {
         self.dismiss();
         // The leader stays unreaped until the kill, so that its number cannot pass to another.
         let leader = Pid::from_child(&self.leader);
-        let options =
-            rustix::process::WaitIdOptions::EXITED | rustix::process::WaitIdOptions::NOWAIT;
-        let _ = rustix::process::waitid(rustix::process::WaitId::Pid(leader), options);
+        let _ = waitid(WaitId::Pid(leader), WaitIdOptions::EXITED | WaitIdOptions::NOWAIT);
         let _ = kill_process_group(leader, Signal::KILL);
         let _ = self.leader.wait();
     }
@@ -156,6 +156,14 @@ impl Process {
 
     pub fn exit_status(&mut self) -> Option<ExitStatus> {
         self.child.try_wait().ok().flatten()
+    }
+
+    /// Whether the system has stopped it for using the terminal from the background.
+    pub fn wants_terminal(&self) -> bool {
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::NOHANG;
+        let status = waitid(WaitId::Pid(Pid::from_child(&self.child)), options).ok().flatten();
+        let signal = status.and_then(|status| status.stopping_signal());
+        [Signal::TTIN, Signal::TTOU].iter().any(|stop| signal == Some(stop.as_raw()))
     }
 
     pub fn end_of_errors(&self) -> String {

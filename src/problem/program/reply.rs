@@ -1,4 +1,4 @@
-//! Reads a program's reply: all of it, or none.
+//! Reads a reply that is a line of numbers: all of it, or none.
 
 use schemars::JsonSchema;
 use serde::Deserialize;

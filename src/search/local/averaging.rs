@@ -7,9 +7,9 @@ use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
-use super::grain;
 use super::region::{self, Observation, Region, Step};
 use super::surrogate::{Design, Quadratic, Roughness};
+use super::{Section, grain};
 use crate::problem::{Detail, Sample, Score};
 use crate::search::runtime::{Evaluator, pause};
 use crate::search::settings::Noise;
@@ -48,6 +48,7 @@ pub struct Site {
     roughnesses: Vec<Roughness>,
     observations: Vec<Observation>,
     pub multipliers: Vec<f64>,
+    pub sections: Vec<Section>,
     /// How far inside each constraint to aim.
     margins: Vec<f64>,
     pub calls: f64,
@@ -164,7 +165,8 @@ impl Site {
         region.span_levels(evaluator);
         Self {
             region,
-            point: evaluator.snap(&mut seen.position.clone()),
+            point: seen.point.clone(),
+            sections: Vec::new(),
             found_at: 0,
             estimates,
             roughnesses: vec![Roughness::NOISY; outputs],
@@ -321,6 +323,10 @@ impl Site {
         let curvature = region::curvature(&models, &self.multipliers)?;
         let step = self.region.step(evaluator, &models, &curvature, &self.margins).await;
         self.multipliers.clone_from(&step.multipliers);
+        self.sections = evaluator
+            .continuous_axes()
+            .map(|axis| self.section(evaluator, &models, &step, axis))
+            .collect();
         let (mut scatter, mut loss) = (0.0, 0.0);
         for _ in 0..DRAWS {
             let draws = || {
@@ -385,6 +391,27 @@ impl Site {
             self.gauge_rounding(evaluator).await;
         }
         Some(())
+    }
+
+    /// What the models say along an axis from the end of a step.
+    fn section(
+        &self,
+        evaluator: Evaluator,
+        models: &[Quadratic],
+        step: &Step,
+        axis: usize,
+    ) -> Section {
+        let way = self.region.inverse.column(axis);
+        let slope = |model: &Quadratic| (&model.gradient + &model.hessian * &step.offset).dot(&way);
+        let constraints = models[1..]
+            .iter()
+            .map(|model| [model.value + model.change(&step.offset), slope(model)]);
+        Section::new(
+            evaluator,
+            axis,
+            [slope(&models[0]), (&models[0].hessian * way).dot(&way)],
+            constraints,
+        )
     }
 
     /// How to resize the region so that the higher powers mislead about as much as the noise does.
@@ -521,8 +548,7 @@ impl Site {
         };
         if !is_worse {
             self.region.centre.clone_from(&seen.position);
-            (self.point, self.estimates) =
-                (evaluator.snap(&mut seen.position.clone()), there.estimates);
+            (self.point, self.estimates) = (seen.point, there.estimates);
             self.found_at = found_at;
         }
         !is_worse

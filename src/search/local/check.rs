@@ -11,7 +11,9 @@ use super::curvature::{self, Curvature};
 use super::line::{Line, Side};
 use super::merit::rounding_of;
 use super::scaling::balanced_view;
-use super::{Finish, Optimum, RefineOptions, Shape, descent, escape, grain, lattice, poll};
+use super::{
+    Finish, Optimum, RefineOptions, Section, Shape, descent, escape, grain, lattice, poll,
+};
 use crate::problem::{Detail, Sample};
 use crate::search::runtime::Evaluator;
 use crate::vector::{add_scaled, norm};
@@ -155,6 +157,7 @@ async fn round(evaluator: Evaluator<'_>, end: Optimum, options: RefineOptions<'_
     let passed = Optimum {
         multipliers: rested.multipliers,
         value_error,
+        sections: Section::all(own, &centre, |axis| bowl.diagonal[axis]).into(),
         ..Optimum::at(sample, Finish::Converged)
     };
     match second_order(own, &bowl, passed, threshold).await {

@@ -219,6 +219,7 @@ pub async fn check(evaluator: Evaluator<'_>, end: Optimum, grain: Grain) -> Opti
         value_error: ERRORS * (site.estimates[0].noise() + site.shortfall),
         position_error: evaluator.axes().iter().enumerate().map(error).collect(),
         multipliers: site.multipliers.clone(),
+        sections: site.sections.clone().into(),
         ..Optimum::at(
             sample,
             if site.is_converged() { Finish::Converged } else { Finish::Unconfirmed },

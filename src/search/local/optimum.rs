@@ -4,6 +4,7 @@ use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
+use super::Section;
 use crate::problem::{Sample, Score};
 use crate::search::runtime::View;
 
@@ -63,6 +64,8 @@ pub struct Optimum {
     pub inverse_curvature: Option<f64>,
     /// Each constraint's Lagrange multiplier, if known.
     pub multipliers: Vec<f64>,
+    /// Along the axes where the curvature has been measured.
+    pub sections: Rc<[Section]>,
 }
 
 impl Optimum {
@@ -77,6 +80,7 @@ impl Optimum {
             position_error: vec![0.0; sample.position.len()],
             inverse_curvature: None,
             multipliers: Vec::new(),
+            sections: Rc::default(),
             sample,
         }
     }

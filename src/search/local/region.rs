@@ -11,6 +11,7 @@ use crate::search::runtime::Evaluator;
 /// One point's value and constraints, as the mean of so many calls.
 #[derive(Clone)]
 pub struct Observation {
+    pub point: Vec<f64>,
     pub position: Vec<f64>,
     pub outputs: Vec<f64>,
     pub calls: f64,
@@ -20,6 +21,7 @@ impl Observation {
     pub fn of(sample: &Sample) -> Option<Self> {
         let outputs = [&[sample.score.value][..], &sample.constraints].concat();
         sample.score.is_defined().then(|| Self {
+            point: sample.point.clone(),
             position: sample.position.clone(),
             outputs,
             calls: 1.0,

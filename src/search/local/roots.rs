@@ -164,7 +164,21 @@ fn root(evaluator: Evaluator, at: &Rc<Sample>, model: &Linearisation, rate: f64)
     /// Two ends within so many of their errors are one root.
     const SAFETY: f64 = 4.0;
     let mut found = Optimum { is_root: true, ..Optimum::at(at.clone(), Finish::Rested) };
-    let Some(Residuals { rounding, .. }) = at.residuals.as_deref() else { return found };
+    let Some(Residuals { rounding, jacobian, .. }) = at.residuals.as_deref() else { return found };
+    let squares = |axis| {
+        jacobian
+            .iter()
+            .skip(axis)
+            .step_by(evaluator.dimensions())
+            .map(|slope| slope * slope)
+            .sum::<f64>()
+    };
+    if !evaluator.run.problem.seeks_roots {
+        found.sections = super::Section::all(evaluator, at, |axis| {
+            2.0 * squares(axis) / evaluator.view.value_unit
+        })
+        .into();
+    }
     let allowed: Vec<f64> =
         rounding.iter().map(|error| SAFETY * Residuals::ROUNDINGS * error).collect();
     // The value is a constant and the squares, which are all within their rounding.

@@ -35,6 +35,8 @@ pub struct Trust<'a> {
     penalties: Vec<f64>,
     margins: Vec<f64>,
     steps: usize,
+    /// How many of the evaluations that came unasked it has.
+    known: usize,
     has_failed: bool,
     /// The latest fall that a model predicted.
     hope: f64,
@@ -62,6 +64,7 @@ impl<'a> Trust<'a> {
             penalties: vec![0.0; constraints],
             margins: vec![0.0; constraints],
             steps: 0,
+            known: evaluator.run.known(0).len(),
             has_failed: false,
             hope: f64::INFINITY,
         })
@@ -136,7 +139,12 @@ impl<'a> Trust<'a> {
             return None;
         }
         let sample = self.evaluator.score(position, Detail::Value).await;
-        let seen = Observation::of(&sample)?;
+        self.take(sample)
+    }
+
+    fn take(&mut self, sample: Rc<Sample>) -> Option<Vec<f64>> {
+        let seen = Observation::of(&sample)
+            .filter(|new| self.observations.iter().all(|old| old.position != new.position))?;
         if self.merit(&seen.outputs) < self.merit(&self.observations[self.here].outputs) {
             (self.here, self.region.centre) = (self.samples.len(), seen.position.clone());
         }
@@ -191,6 +199,10 @@ impl<'a> Trust<'a> {
         /// The region takes on the shape of the bowl at this pace.
         const SHAPING: f64 = 0.03;
         self.steps += 1;
+        for sample in self.evaluator.run.known(self.known) {
+            self.known += 1;
+            self.take(self.evaluator.view.show(sample, &self.evaluator.run.plain_view));
+        }
         let (design, models) = self.fit()?;
         if std::mem::take(&mut self.has_failed)
             && let Some(position) = self.neglected(&design, &models[0].gradient)

@@ -1,8 +1,10 @@
 //! Ranks and labels the optima for the result.
 
+use std::rc::Rc;
+
 use super::archive::Arrivals;
 use crate::problem::{Objective, Space};
-use crate::search::local::{Escape, Finish, Optimum, Shape};
+use crate::search::local::{Escape, Finish, Optimum, Section, Shape};
 use crate::search::runtime::Run;
 use crate::vector::distance;
 
@@ -24,6 +26,43 @@ pub struct Found {
     pub reached: u32,
     /// The evaluation that scored this point.
     pub found_at: u64,
+    pub sections: Rc<[Section]>,
+}
+
+impl Found {
+    /// For each coordinate, if known: from where to where it may move alone before the value worsens by `rise`.
+    pub fn leeway(&self, space: &Space, rise: f64) -> Vec<Option<[f64; 2]>> {
+        let mut ranges = vec![None; self.point.len()];
+        for section in self.sections.iter() {
+            let axis = &space.axes()[section.axis];
+            let (domain, x, [down, up]) =
+                (space.axis_domain(axis), self.point[axis.coordinate], section.reach(rise));
+            let moved = |by: f64| {
+                if by == 0.0 { x } else { domain.value(axis.clamp(domain.position(x) + by)) }
+            };
+            ranges[axis.coordinate] = Some([moved(-down).min(x), moved(up).max(x)]);
+        }
+        ranges
+    }
+}
+
+/// A worsening of the `first` optimum's value that a user would notice.
+pub fn noticeable(run: &Run, first: &Found) -> f64 {
+    const OF_VALUE: f64 = 0.01;
+    /// A value within this share of the way to a typical one, or within so many errors, is zero. That has
+    /// no size, so a share of the way stands in.
+    const ZERO: f64 = 1e-9;
+    const ERRORS: f64 = 4.0;
+    const OF_WAY: f64 = 1e-4;
+    let way = run
+        .typical_value()
+        .map_or(0.0, |typical| (typical - run.problem.goal.orient(first.value)).abs());
+    let is_zero = first.value.abs() <= (ZERO * way).max(ERRORS * first.value_error.unwrap_or(0.0));
+    run.settings.noticeable.unwrap_or(if is_zero {
+        OF_WAY * way
+    } else {
+        OF_VALUE * first.value.abs()
+    })
 }
 
 /// A place toward which the value falls without reaching an optimum.
@@ -87,6 +126,7 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
         continuum: optimum.shape == Shape::Continuum,
         reached: arrivals.count(),
         found_at: optimum.sample.number,
+        sections: optimum.sections.clone(),
     };
     // A point that is flat in some direction may be on the floor of a valley that slopes too gently
     // to measure. That matters only if there is anything lower.

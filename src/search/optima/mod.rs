@@ -11,7 +11,7 @@ mod sameness;
 
 pub use admission::{Admission, NewEntry};
 pub use archive::{Archive, Arrivals, Id};
-pub use listing::{Found, Unbounded, list, restate};
+pub use listing::{Found, Unbounded, list, noticeable, restate};
 pub use neighbours::Neighbours;
 pub use recognition::Recognition;
 pub use sameness::has_hill_between;

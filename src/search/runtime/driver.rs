@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::{Observer, Progress, Run, Snapshot, Task};
 use crate::Result;
 use crate::problem::Objective;
-use crate::search::settings::{Prove, Stop};
+use crate::search::settings::{Method, Prove, Stop};
 
 /// From so many evaluations per axis on, a concurrent objective gets so many points at once. One
 /// task at a time finds the first optimum in the fewest calls; more at once keep workers busy.
@@ -93,7 +93,16 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
     fn work_until_stop(&mut self, tasks: &mut Tasks<'a>) -> Result<Stop> {
         let run = self.run;
         loop {
+            for known in self.objective.take_known() {
+                run.gate.borrow_mut().learn(run.problem, known);
+            }
+            if self.objective.is_waiting() {
+                return Ok(Stop::Interrupted);
+            } else if run.rules.is_some() && run.is_stale() && !run.is_exhausted() {
+                return Ok(Stop::Exhausted);
+            }
             let ended = self.advance_tasks(tasks)?;
+            self.fill_gap_in_log();
             self.send_rows()?;
             if let Some(stop) = ended {
                 return Ok(stop);
@@ -182,6 +191,22 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
             optima: log.optima,
             boxes: log.boxes,
             ..generation
+        }
+    }
+
+    /// Adds a row when a long stretch of evaluations has had no generation.
+    fn fill_gap_in_log(&self) {
+        /// So many dear evaluations, or cheap ones, and at least this part of all so far.
+        const GAPS: (u64, u64) = (10, 10_000);
+        const PART: u64 = 50;
+        let (mut log, made) = (self.run.log.borrow_mut(), self.run.counts().evaluations);
+        let gap = if self.run.traits.dear { GAPS.0 } else { GAPS.1 }.max(made / PART);
+        if self.run.settings.method == Method::Full
+            && log.unsent.is_empty()
+            && made >= log.latest.counts.evaluations + gap
+        {
+            let epoch = log.epochs;
+            log.unsent.push(Progress { epoch, ..Progress::default() });
         }
     }
 

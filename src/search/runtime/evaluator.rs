@@ -127,14 +127,23 @@ impl<'a> Evaluator<'a> {
         let has_gradient = detail != Detail::Value && self.has_gradients();
         let each = if has_gradient { Self::GRADIENT_EFFORT } else { 1.0 };
         self.effort.update(|effort| effort + each * points.len() as f64);
-        let ticket = self.run.gate.borrow_mut().ask(points, detail, self.view.is_relaxed);
-        // Yields once even if memory has every answer, so that the driver sees the clock.
-        pause().await;
-        let samples = poll_fn(|_| match ticket.is_complete() {
-            true => Poll::Ready(ticket.take()),
-            false => Poll::Pending,
-        });
-        let show = |sample| self.view.show(sample, &self.run.plain_view);
-        samples.await.into_iter().map(show).collect()
+        let samples = match self.run.rules.as_deref() {
+            Some(rules) => Box::pin(super::rules::score(self.run, rules, points.collect())).await,
+            None => call(self.run, points, detail, self.view.is_relaxed).await,
+        };
+        samples.into_iter().map(|sample| self.view.show(sample, &self.run.plain_view)).collect()
     }
+}
+
+/// Queues points at the gate, and awaits their samples in the plain view.
+pub(super) async fn call(
+    run: &Run<'_>,
+    points: impl ExactSizeIterator<Item = (Vec<f64>, Vec<f64>)>,
+    detail: Detail,
+    is_relaxed: bool,
+) -> Vec<Rc<Sample>> {
+    let ticket = run.gate.borrow_mut().ask(points, detail, is_relaxed);
+    // Yields once even if memory has every answer, so that the driver sees the clock.
+    pause().await;
+    poll_fn(|_| if ticket.is_complete() { Poll::Ready(ticket.take()) } else { Poll::Pending }).await
 }

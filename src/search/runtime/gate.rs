@@ -9,13 +9,23 @@ use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
 use super::Observer;
-use crate::problem::{Call, Derivatives, Detail, Objective, Problem, Sample, Score, Traits, key};
+use crate::problem::{
+    Call, Derivatives, Detail, Known, Objective, Problem, Sample, Score, Traits, key,
+};
 use crate::search::settings::{Settings, Stop};
 use crate::{Result, limits};
 
 /// A dear objective is given up if its first so many calls all fail. More would waste paid calls;
 /// fewer would give up on one that is defined in a small part of the box.
 const HOPELESS_CALLS: u64 = 30;
+/// It is also given up if so many points break its rules before any keeps them.
+const HOPELESS_REFUSALS: u64 = 2_000;
+/// After so many failures in a row, a point that has worked is called again, to tell a breakdown from a
+/// region that fails. Each time that works, the next such check needs so many times more.
+const SUSPICIOUS_FAILURES: u64 = 20;
+const SUSPICION_GROWTH: u64 = 4;
+/// The typical value is the median of the first so many.
+const TYPICAL_OF: usize = 31;
 /// After so many requests in a row that memory answered, an epoch is taken to be out of new points.
 const STALE_REPEATS: u64 = 100_000;
 
@@ -43,6 +53,7 @@ pub struct Tally {
     earlier_repeats: u64,
     /// Each constraint's largest slack, as a negative number, and its largest violation.
     pub constraint_extremes: Vec<(f64, f64)>,
+    pub first_values: Vec<f64>,
     /// Earlier replies, by the bits of their point.
     remembered: FxHashMap<Box<[u64]>, Rc<Sample>>,
 }
@@ -90,6 +101,14 @@ pub struct Gate {
     in_flight: FxHashMap<Box<[u64]>, Vec<Recipient>>,
     /// The summed size of all unfinished requests.
     load: usize,
+    /// The evaluations that came unasked, oldest first.
+    pub known: Vec<Rc<Sample>>,
+    /// Whether those from outside the run have turned out to differ from the objective's own.
+    pub are_known_stale: bool,
+    failures_in_a_row: u64,
+    suspicious_failures: u64,
+    /// The call that is to show whether the objective still works.
+    breakdown_check: Option<u64>,
 }
 
 impl Gate {
@@ -106,6 +125,11 @@ impl Gate {
             waiting: VecDeque::new(),
             in_flight: FxHashMap::default(),
             load: 0,
+            known: Vec::new(),
+            are_known_stale: false,
+            failures_in_a_row: 0,
+            suspicious_failures: SUSPICIOUS_FAILURES,
+            breakdown_check: None,
         }
     }
 
@@ -127,13 +151,56 @@ impl Gate {
 
     /// Lets a point be called again. Fails if it is being called now.
     pub fn forget(&mut self, point: &[f64]) -> bool {
-        self.tally.remembered.remove(&key(point)).is_some()
+        self.tally.remembered.remove(&key(point));
+        !self.in_flight.contains_key(&key(point))
     }
 
     /// From now on, every request is a call.
     pub fn expect_noise(&mut self) {
         self.is_noisy = true;
         self.tally.remembered.clear();
+    }
+
+    /// Takes in an evaluation that it did not ask for. One from outside the run is not counted.
+    pub fn learn(&mut self, problem: &Problem, Known { number, point, reply }: Known) {
+        let position = problem.space.position(&point);
+        let sample = Rc::new(Sample::new(
+            problem,
+            Call { number, point, detail: Detail::Value },
+            position,
+            reply,
+        ));
+        if number > 0 {
+            self.count(
+                &sample,
+                if self.traits.derivatives == Derivatives::None {
+                    Detail::Value
+                } else {
+                    Detail::Gradients
+                },
+            );
+        }
+        self.compare_with_best(&sample);
+        self.tally
+            .remembered
+            .extend((!self.is_noisy).then(|| (key(&sample.point), sample.clone())));
+        self.known.push(sample);
+    }
+
+    /// Keeps the evaluations from outside the run for the models only. `fresh` is the call that refuted them.
+    pub fn distrust_known(&mut self, fresh: Rc<Sample>) {
+        self.are_known_stale = true;
+        self.tally.remembered.retain(|_, sample| sample.number > 0);
+        self.tally.tied_points.clear();
+        self.tally.best = fresh.score.is_defined().then_some(fresh);
+    }
+
+    /// Notes a request that needs no call, since its point breaks a rule.
+    pub fn refuse(&mut self, sample: &Rc<Sample>) {
+        self.tally.repeats += 1;
+        if self.lattice_size.is_some() && !self.is_noisy {
+            self.tally.remembered.entry(key(&sample.point)).or_insert_with(|| sample.clone());
+        }
     }
 
     pub fn take_tied_points(&mut self) -> Vec<Rc<Sample>> {
@@ -205,11 +272,16 @@ impl Gate {
         observer: &mut dyn Observer,
     ) -> Result<Option<Stop>> {
         if self.calls.is_empty() {
-            return Ok(None);
+            let is_hopeless = self.tally.counts.evaluations == 0
+                && self.known.is_empty()
+                && self.tally.repeats > HOPELESS_REFUSALS;
+            return Ok(is_hopeless.then_some(Stop::Failed));
         }
         let allowed = self.budget.saturating_sub(self.tally.counts.evaluations);
         if allowed == 0 {
-            return Ok(Some(Stop::Evaluations));
+            let is_down = self.breakdown_check.is_some()
+                && self.failures_in_a_row >= self.suspicious_failures;
+            return Ok(Some(if is_down { Stop::Failed } else { Stop::Evaluations }));
         }
         let reaches = |best: Score, value: Option<f64>| {
             value.is_some_and(|value| best <= Score::feasible(problem.goal.orient(value)))
@@ -234,6 +306,9 @@ impl Gate {
                 self.tally.success_at.get_or_insert(sample.number);
             }
             observer.scored(&sample)?;
+            if self.traits.may_break_down && self.has_broken_down(&sample) {
+                return Ok(Some(Stop::Failed));
+            }
             if sample.score.is_defined() || waiting.retries_left == 0 {
                 self.answer(asked, waiting.recipient, sample);
             } else {
@@ -253,12 +328,38 @@ impl Gate {
             .then_some(Stop::Failed))
     }
 
+    fn has_broken_down(&mut self, sample: &Sample) -> bool {
+        self.failures_in_a_row =
+            if sample.score.is_defined() { 0 } else { self.failures_in_a_row + 1 };
+        let is_suspicious = self.failures_in_a_row >= self.suspicious_failures;
+        if self.breakdown_check.take_if(|number| *number == sample.number).is_some() {
+            self.suspicious_failures *= SUSPICION_GROWTH;
+            return is_suspicious;
+        }
+        if let Some(best) =
+            self.tally.best.clone().filter(|_| is_suspicious && self.breakdown_check.is_none())
+        {
+            self.forget(&best.point);
+            self.ask(
+                [(best.point.clone(), best.position.clone())].into_iter(),
+                Detail::Value,
+                false,
+            );
+            self.breakdown_check =
+                self.calls.iter().rfind(|call| call.point == best.point).map(|call| call.number);
+        }
+        false
+    }
+
     fn count(&mut self, sample: &Sample, detail: Detail) {
         self.tally.earlier_repeats = self.tally.repeats;
         let counts = &mut self.tally.counts;
         counts.evaluations += 1;
         counts.gradient_evaluations += u64::from(detail != Detail::Value);
         counts.failed_evaluations += u64::from(!sample.score.is_defined());
+        if self.tally.first_values.len() < TYPICAL_OF && sample.score.is_defined() {
+            self.tally.first_values.push(sample.score.value);
+        }
         let extremes = &mut self.tally.constraint_extremes;
         extremes.resize(extremes.len().max(sample.constraints.len()), (0.0, 0.0));
         for ((least, most), &c) in extremes.iter_mut().zip(&sample.constraints) {

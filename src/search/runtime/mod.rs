@@ -5,11 +5,13 @@ mod evaluator;
 mod gate;
 mod learned;
 mod progress;
+mod rules;
 mod task;
 mod view;
 
 use std::cell::{Cell, Ref, RefCell, RefMut};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
@@ -25,7 +27,7 @@ pub use view::View;
 
 use super::settings::Settings;
 use crate::problem::fit::Guesser;
-use crate::problem::{Derivatives, Problem, Sample, Score, Traits};
+use crate::problem::{Derivatives, Problem, Rules, Sample, Score, Traits};
 use crate::proof::Prover;
 use gate::{Gate, Tally};
 use progress::Log;
@@ -82,6 +84,7 @@ pub struct Run<'a> {
     pub groups: Vec<Vec<usize>>,
     pub guesser: Option<Guesser>,
     pub prover: Option<Prover>,
+    pub rules: Option<Arc<Rules>>,
     pub grain: RefCell<Option<Grain>>,
     /// Of a program that is being fitted: its best point whose slopes are known, in the plain view.
     pub linearised: RefCell<Option<Rc<Sample>>>,
@@ -110,6 +113,7 @@ impl<'a> Run<'a> {
             groups: Vec::new(),
             guesser: None,
             prover: None,
+            rules: None,
             grain: RefCell::default(),
             linearised: RefCell::default(),
             plain_view: View::plain(&problem.space),
@@ -181,6 +185,26 @@ impl<'a> Run<'a> {
     /// Lets a point that has been scored be called again.
     pub fn forget(&self, point: &[f64]) -> bool {
         self.gate.borrow_mut().forget(point)
+    }
+
+    /// The evaluations that came unasked, after the first so many.
+    pub fn known(&self, seen: usize) -> Vec<Rc<Sample>> {
+        self.gate.borrow().known[seen..].to_vec()
+    }
+
+    pub fn distrust_known(&self, fresh: Rc<Sample>) {
+        self.gate.borrow_mut().distrust_known(fresh);
+    }
+
+    pub fn are_known_stale(&self) -> bool {
+        self.gate.borrow().are_known_stale
+    }
+
+    /// The median of the first values.
+    pub fn typical_value(&self) -> Option<f64> {
+        let mut values = self.tally().first_values.clone();
+        values.sort_by(f64::total_cmp);
+        values.get(values.len() / 2).copied()
     }
 
     pub fn expect_noise(&self) {

@@ -56,7 +56,7 @@ const FOCUS_GROWTH: f64 = 1.2;
 /// So many changes of the window in a row start the wait afresh. More would let a window that swings
 /// between two scales keep a run from settling.
 const MOST_CHANGES_WITHOUT_FIND: u32 = 3;
-/// A journal of another version may bring thousands of start points, most of them in a few basins.
+/// Of many start points, most lie in a few basins.
 const REFINED_STARTS: usize = 50;
 
 /// What a search on a sketch of the objective found.

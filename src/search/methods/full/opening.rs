@@ -6,17 +6,19 @@ use std::rc::Rc;
 use rand::RngExt;
 use serde::{Deserialize, Serialize};
 
+use super::chores::start_from;
 use super::context::Context;
 use crate::problem::{Axis, Detail, Sample};
 use crate::search::local::{Optimum, Trust, discover_grain, follow_slopes};
 use crate::search::runtime::Task;
+use crate::vector::distance;
 
 /// Of the design and of the first region, as a share of the width.
 const RADIUS: f64 = 0.25;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Opening {
-    /// How many of its two tasks have begun.
+    /// How many of its stages have begun.
     stage: Cell<u8>,
     design: RefCell<Vec<Rc<Sample>>>,
 }
@@ -38,10 +40,27 @@ impl Opening {
         let run = context.run();
         let applies =
             !run.has_gradients() && !run.is_fit() && context.evaluator.dimensions() <= MOST_AXES;
-        match self.stage.replace((self.stage.get() + 1).min(2)) {
-            0 if applies => Some(Task::simple(self.score_design(context))),
-            1 if applies => Some(Task::simple(descend(context.independent(), self.design.take()))),
-            _ => None,
+        let has_design = || {
+            run.known(0).iter().filter(|sample| sample.score.is_defined()).count()
+                > 2 * context.evaluator.dimensions()
+        };
+        loop {
+            return Some(match self.stage.replace(self.stage.get().saturating_add(1)) {
+                0 if applies && !has_design() => Task::simple(self.score_design(context)),
+                1 if applies => {
+                    let known = run
+                        .known(0)
+                        .into_iter()
+                        .map(|sample| context.evaluator.view.show(sample, &run.plain_view));
+                    Task::simple(descend(
+                        context.independent(),
+                        self.design.take().into_iter().chain(known).collect(),
+                    ))
+                }
+                2 if !run.known(0).is_empty() => Task::new(refine_known(context)),
+                ..=2 => continue,
+                _ => return None,
+            });
         }
     }
 
@@ -93,13 +112,37 @@ async fn descend(context: Context<'_>, design: Vec<Rc<Sample>>) -> Option<()> {
     }
     discover_grain(evaluator, &typical).await;
     if !is_ripple && !context.run().is_inexact() {
+        // A row of a table that has gone stale must be scored afresh.
+        let here = match trust.here().number {
+            0 => evaluator.score_points(std::slice::from_ref(&trust.here().point)).await.remove(0),
+            _ => trust.here().clone(),
+        };
         let end = follow_slopes(
             evaluator,
-            trust.here(),
+            &here,
             context.options(trust.radius().min(LONGEST_FIRST_STEP)),
         )
         .await;
         context.hand_in(end.filter(Optimum::is_at_rest)).await;
     }
     Some(())
+}
+
+/// Refines the best evaluations that came unasked, of those that have no better one nearby.
+async fn refine_known(context: Context<'_>) -> crate::Result<Vec<Task<'_>>> {
+    const NEARBY: f64 = 0.1;
+    /// Of the best half, at most so many.
+    const MOST: usize = 20;
+    let mut known = context.run().known(0);
+    known.retain(|sample| sample.score.is_defined());
+    known.sort_by(|a, b| a.score.order(b.score));
+    known.truncate(known.len().div_ceil(2));
+    let mut leaders: Vec<Vec<f64>> = Vec::new();
+    for (rank, sample) in known.iter().enumerate() {
+        let is_near = |better: &Rc<Sample>| distance(&better.position, &sample.position) < NEARBY;
+        if leaders.len() < MOST && !known[..rank].iter().any(is_near) {
+            leaders.push(sample.point.clone());
+        }
+    }
+    start_from(context, &leaders, &[], MOST).await
 }

@@ -16,7 +16,7 @@ impl Detection {
     /// The first repeat comes at once. Noise may be absent there, or hidden in whole counts, so the others
     /// come when the best point is an optimum, and when it has changed again much later or the run `is_ending`.
     pub fn task<'a>(
-        &self,
+        &'a self,
         evaluator: Evaluator<'a>,
         has_optimum: bool,
         is_ending: bool,
@@ -48,7 +48,11 @@ impl Detection {
             let differ = |a: f64, b: f64| (a - b).abs() > ROUNDING * a.abs().max(b.abs());
             let has_changed = differ(again.score.value, best.score.value)
                 || again.constraints.iter().zip(&best.constraints).any(|(&a, &b)| differ(a, b));
-            if has_changed && again.score.is_defined() {
+            if has_changed && best.number == 0 {
+                // A table may be rounded or out of date, which says nothing of noise.
+                run.distrust_known(again);
+                self.repeats.set(0);
+            } else if has_changed && again.score.is_defined() {
                 run.expect_noise();
             }
         }))

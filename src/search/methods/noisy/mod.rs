@@ -42,7 +42,7 @@ pub struct Noisy {
     sites: RefCell<Sites>,
     schedule: Schedule,
     /// The best call that a descent has set out from.
-    followed: Cell<u64>,
+    followed: Cell<Option<u64>>,
     /// The evaluations so far, if the task that is running is the exact search's.
     lent_at: Cell<Option<u64>>,
     surveys: Cell<u32>,
@@ -88,10 +88,9 @@ impl Noisy {
                 .leader(evaluator)
                 .is_none_or(|leader| !run.is_noisy() && sites::trails(evaluator, leader, best))
         };
-        if let Some(best) = run
-            .best()
-            .filter(|best| is_ahead(best) && self.followed.replace(best.number) != best.number)
-        {
+        if let Some(best) = run.best().filter(|best| {
+            is_ahead(best) && self.followed.replace(Some(best.number)) != Some(best.number)
+        }) {
             let radius = run
                 .grain_spacing()
                 .map_or(FIRST_RADIUS, |spacing| (SPACINGS * spacing).min(LARGEST_RADIUS));

@@ -121,6 +121,7 @@ impl Sites {
             continuum: false,
             reached: *reached,
             found_at: site.found_at,
+            sections: site.sections.iter().copied().filter(|_| site.is_converged()).collect(),
         };
         let mut optima: Vec<Found> = listed.iter().copied().map(found).collect();
         // Where calls repeat themselves, the best of them is no luck, and goes first.
