@@ -24,6 +24,7 @@ pub mod genetics;
 mod least_squares;
 pub mod limits;
 pub mod model;
+pub mod pareto;
 pub mod problem;
 pub mod proof;
 pub mod record;

@@ -41,3 +41,7 @@ pub const WORKERS: usize = 4_096;
 pub const ASKED: usize = 1_000;
 pub const BATCH: usize = 10_000;
 pub const SWEEP_RUNS: usize = 1_000_000;
+pub const OBJECTIVES: usize = 5;
+/// The points listed for each set of a front, and the sets.
+pub const FRONT_SIZE: usize = 2_000;
+pub const SETS: usize = 100;

@@ -58,7 +58,7 @@ impl Check {
             .read(&given)
             .map_err(|cause| Error::Input(format!("--at: {cause}")))?;
         let variables = counted(space.names().len(), "variable", "variables");
-        let constraints = counted(job.problem.constraints.len(), "constraint", "constraints");
+        let constraints = counted(job.problem.own_constraints(), "constraint", "constraints");
         print(&format!("The config is valid: {variables} and {constraints}.\n"))?;
 
         if let Scorer::Simulator(simulator) = &job.scorer
@@ -104,9 +104,22 @@ impl Check {
             if number.is_finite() { exact(number) } else { format!("undefined ({number})") }
         };
         rows.extend(outputs.named.iter().map(|(name, number)| vec![name.clone(), shown(*number)]));
-        rows.push(vec!["value".into(), shown(outputs.value)]);
-        for ((index, constraint), &c) in
-            job.problem.constraints.iter().enumerate().zip(&outputs.constraints)
+        let objectives = job
+            .problem
+            .objectives
+            .iter()
+            .zip(outputs.constraints.iter().skip(job.problem.own_constraints()));
+        rows.extend(
+            objectives.map(|((name, _), &value)| vec![format!("objective {name}"), shown(value)]),
+        );
+        rows.extend((!job.problem.has_front()).then(|| vec!["value".into(), shown(outputs.value)]));
+        for ((index, constraint), &c) in job
+            .problem
+            .constraints
+            .iter()
+            .enumerate()
+            .zip(&outputs.constraints)
+            .take(job.problem.own_constraints())
         {
             let tolerance =
                 outputs.constraint_rounding.get(index).map_or(0.0, |&r| constraint.tolerance(r));

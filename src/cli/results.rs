@@ -42,6 +42,8 @@ pub fn describe(result: &RunResult, warnings: &[String], is_waiting: bool) -> St
                 .collect();
             parts.push(format!("The best fit and its rivals:\n{}", optima_table(&shown)));
         }
+    } else if !result.front.is_empty() {
+        parts.push(table(&result.landmarks()));
     } else if !shown.is_empty() {
         parts.push(optima_table(&shown));
     }
@@ -64,7 +66,9 @@ pub fn describe(result: &RunResult, warnings: &[String], is_waiting: bool) -> St
         summary += &format!(" ({} failed or undefined)", result.failed_evaluations);
     }
     summary += &format!(" in {} s", rounded(result.seconds, 2));
-    if result.best().is_some() && best == 0 {
+    if !result.front.is_empty() {
+        summary += &format!(": {}, listed in front.csv", result.front_in_words());
+    } else if result.best().is_some() && best == 0 {
         summary += ": no optimum";
     } else if result.best().is_some() {
         summary += &format!(": {}, {best} best", counted(result.optima.len(), "optimum", "optima"));

@@ -105,7 +105,10 @@ impl Watcher for Display<'_> {
             } else {
                 String::new()
             };
-            let state = format!("best {best}, {}{proof}", counted(now.optima, "optimum", "optima"));
+            let state = match now.hypervolume {
+                Some(volume) => format!("hypervolume {}", rounded(volume, 8)),
+                None => format!("best {best}, {}{proof}", counted(now.optima, "optimum", "optima")),
+            };
             if let Some((began, next)) = self
                 .next_line
                 .as_ref()
@@ -198,6 +201,6 @@ impl Manner {
             terminal::note(&format!("Saved in {path}"));
         }
         result.message.as_ref().inspect(|message| terminal::note(&format!("error: {message}")));
-        Ok(if result.best().is_some() { DONE } else { NO_RESULT })
+        Ok(if result.has_answer() { DONE } else { NO_RESULT })
     }
 }

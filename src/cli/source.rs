@@ -4,33 +4,22 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use deepigen::config::{Document, json};
+use deepigen::formula::is_name;
 use deepigen::{Result, refuse};
 use serde_json::{Value, json};
 
 #[derive(Args)]
-#[command(group(ArgGroup::new("problem").required(true)))]
+#[command(group(ArgGroup::new("problem").required(true).multiple(true)))]
 pub struct Source {
     /// A JSON config, or - for standard input
-    #[arg(long, short, value_name = "FILE", group = "problem")]
+    #[arg(long, short, value_name = "FILE", group = "problem", conflicts_with_all = ["minimize", "maximize", "solve", "fit"])]
     config: Option<PathBuf>,
-    /// A formula to minimize
-    #[arg(
-        long,
-        value_name = "FORMULA",
-        group = "problem",
-        allow_hyphen_values = true,
-        requires = "var"
-    )]
-    minimize: Option<String>,
+    /// A formula to minimize. Several of these or of --maximize give a front, and may be named: "mass = a*b"
+    #[arg(long, value_name = "FORMULA", group = "problem", allow_hyphen_values = true, requires = "var", conflicts_with_all = ["solve", "fit"])]
+    minimize: Vec<String>,
     /// A formula to maximize
-    #[arg(
-        long,
-        value_name = "FORMULA",
-        group = "problem",
-        allow_hyphen_values = true,
-        requires = "var"
-    )]
-    maximize: Option<String>,
+    #[arg(long, value_name = "FORMULA", group = "problem", allow_hyphen_values = true, requires = "var", conflicts_with_all = ["solve", "fit"])]
+    maximize: Vec<String>,
     /// An equation whose roots to find, such as "x^2 == 2". Repeat it for a system
     #[arg(
         long,
@@ -41,7 +30,7 @@ pub struct Source {
     )]
     solve: Vec<String>,
     /// A model to fit to --data, such as "y ~ a*exp(-b*t)"
-    #[arg(long, value_name = "MODEL", group = "problem", allow_hyphen_values = true, requires_all = ["data", "var"])]
+    #[arg(long, value_name = "MODEL", group = "problem", allow_hyphen_values = true, requires_all = ["data", "var"], conflicts_with = "solve")]
     fit: Option<String>,
     /// The table for --fit, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize", "solve"])]
@@ -108,11 +97,12 @@ impl Source {
 
     fn one_line(&self) -> Result<Value> {
         let data = self.data.as_ref().map(|path| path.to_string_lossy());
-        let mut config = match (&self.fit, &self.maximize) {
-            (Some(model), _) => json!({"objective": {"fit": {"data": data, "model": model}}}),
-            (_, Some(formula)) => json!({"objective": {"formula": formula}, "goal": "maximize"}),
-            _ if !self.solve.is_empty() => json!({"objective": {"equations": self.solve}}),
-            _ => json!({"objective": {"formula": self.minimize}}),
+        let mut config = match (&self.fit, self.minimize.as_slice(), self.maximize.as_slice()) {
+            (Some(model), ..) => json!({"objective": {"fit": {"data": data, "model": model}}}),
+            (_, [], []) => json!({"objective": {"equations": self.solve}}),
+            (_, [formula], []) => json!({"objective": {"formula": formula}}),
+            (_, [], [formula]) => json!({"objective": {"formula": formula}, "goal": "maximize"}),
+            _ => json!({"objectives": self.objectives()?}),
         };
         let read = |written: &String| match variables(written) {
             Some(variables) => Ok(variables),
@@ -126,6 +116,27 @@ impl Source {
             config["constraints"] = json!(self.constraint);
         }
         Ok(config)
+    }
+
+    /// Those without a name are numbered, the minimized ones first.
+    fn objectives(&self) -> Result<serde_json::Map<String, Value>> {
+        let minimized = self.minimize.iter().map(|written| ("minimize", written));
+        let mut objectives = serde_json::Map::new();
+        for (goal, written) in
+            minimized.chain(self.maximize.iter().map(|written| ("maximize", written)))
+        {
+            let named = written
+                .split_once('=')
+                .filter(|(name, formula)| is_name(name.trim()) && !formula.starts_with('='));
+            let (name, formula) = named.map_or(
+                (format!("f{}", objectives.len() + 1), written.as_str()),
+                |(name, formula)| (name.trim().into(), formula.trim()),
+            );
+            if objectives.insert(name.clone(), json!({goal: formula})).is_some() {
+                refuse!("--{goal} {written}: two objectives are called {name}");
+            }
+        }
+        Ok(objectives)
     }
 
     /// What to call a run's folder.

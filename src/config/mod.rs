@@ -6,6 +6,7 @@ mod fit;
 mod fit_rows;
 pub mod json;
 mod objective;
+mod objectives;
 mod schema;
 mod series;
 mod settings;
@@ -165,21 +166,19 @@ impl Document {
 
     pub fn build(&self) -> Result<Job> {
         let mut config: Config = json::typed(&self.value)?;
+        let objectives = objectives::read(&config)?;
         let ObjectiveConfig { builtin, formula, equations, fit, program, manual } =
             &mut config.objective;
-        if [
+        let kinds = [
             builtin.is_some(),
             formula.is_some(),
             equations.is_some(),
             fit.is_some(),
             program.is_some(),
             manual.is_some(),
-        ]
-        .into_iter()
-        .filter(|&given| given)
-        .count()
-            != 1
-        {
+        ];
+        let given = kinds.into_iter().filter(|&given| given).count();
+        if given > 1 || (given == 0 && objectives.goals.is_empty()) {
             refuse!(
                 "objective: give exactly one of builtin, formula, equations, fit, program and manual"
             );
@@ -205,10 +204,12 @@ impl Document {
             &config.start,
             for_program,
         )?;
-        let (scorer, constraints) = objective::compile(&config, &mut space)?;
-        let (goal, seeks_roots) =
-            (config.goal.unwrap_or_default(), config.objective.equations.is_some());
-        let problem = Problem { space, goal, constraints, seeks_roots };
+        let (scorer, constraints) = objective::compile(&config, &objectives.formulas, &mut space)?;
+        let goal =
+            objectives.goals.first().map(|first| first.1).or(config.goal).unwrap_or_default();
+        let seeks_roots = config.objective.equations.is_some();
+        let problem =
+            Problem { space, goal, constraints, objectives: objectives.goals, seeks_roots };
         let settings = settings::settings(&config, &problem, scorer.traits(&problem))?;
         Ok(Job { problem, scorer, settings, journal: config.journal })
     }

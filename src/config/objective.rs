@@ -58,7 +58,11 @@ impl Scorer {
 }
 
 /// A fit also gives `space` the groups that its table has, and the parameters that it solves.
-pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constraint>)> {
+pub fn compile(
+    config: &Config,
+    objectives: &[Formula],
+    space: &mut Space,
+) -> Result<(Scorer, Vec<Constraint>)> {
     if let Some(index) = config
         .variables
         .iter()
@@ -76,7 +80,7 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
         );
     }
     if config.objective.is_simulator() {
-        let (simulator, constraints) = super::simulator::build(config, space)?;
+        let (simulator, constraints) = super::simulator::build(config, objectives, space)?;
         return Ok((Scorer::Simulator(simulator.into()), constraints));
     } else if config.start.table.is_some() {
         refuse!(
@@ -94,13 +98,14 @@ pub fn compile(config: &Config, space: &mut Space) -> Result<(Scorer, Vec<Constr
     let equations = equations.map(|texts| parse_all("objective.equations", texts)).transpose()?;
     let formulas = parse_all("constraints", &config.constraints)?;
     let mut compiler = Compiler::new(&scope, space.names().len());
-    if let Some(value) = &value {
+    if let Some(value) = value.as_ref().or(objectives.first()) {
         compiler.add_value(value)?;
     }
     if let Some(equations) = &equations {
         compiler.add_equations(equations)?;
     }
     let mut constraints = add_constraints(&mut compiler, &formulas, config)?.concat();
+    constraints.extend(add_objectives(&mut compiler, objectives)?);
     let tape = compiler.finish();
     let scorer = match &config.objective.fit {
         Some(_) if config.goal == Some(Goal::Maximize) => {
@@ -143,6 +148,17 @@ pub fn add_constraints<'a>(
     };
     let add = |formula| Ok(compiler.add_constraint(formula)?.into_iter().map(kind).collect());
     formulas.into_iter().map(add).collect()
+}
+
+/// They come last, each in the place of an inequality.
+pub fn add_objectives<'a>(
+    compiler: &mut Compiler<'a>,
+    formulas: &'a [Formula],
+) -> Result<Vec<Constraint>> {
+    formulas
+        .iter()
+        .map(|formula| compiler.add_objective(formula).map(|()| Constraint::Inequality))
+        .collect()
 }
 
 pub fn scope(space: &Space, defined: &Map<String, Value>) -> Result<Scope> {

@@ -23,7 +23,14 @@ pub struct Config {
     /// A note for people.
     #[serde(rename = "description")]
     _description: Option<String>,
+    #[serde(default)]
+    #[schemars(with = "Option<ObjectiveConfig>")]
     pub objective: ObjectiveConfig,
+    /// Two to five, by name, each `{"minimize": FORMULA}` or `{"maximize": FORMULA}`. The result is their front.
+    pub objectives: Option<Map<String, Value>>,
+    /// The most points listed for each set of a front. The default is 100.
+    #[serde(default, deserialize_with = "crate::text::whole")]
+    pub front_size: Option<usize>,
     /// The default is to minimize. A built-in brings its own.
     pub goal: Option<Goal>,
     /// The length of `x`, for a built-in that has any dimension.
@@ -73,8 +80,8 @@ pub struct Config {
     pub model: ModelSettings,
 }
 
-/// Exactly one of these.
-#[derive(Deserialize, JsonSchema)]
+/// Exactly one of these. With `objectives`, a program or a manual objective, or none.
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "an object such as {\"formula\": \"x^2\"}")]
 pub struct ObjectiveConfig {
     /// The name of a bundled formula, such as `bumpy`.

@@ -61,6 +61,7 @@ pub fn settings(config: &Config, problem: &Problem, traits: Traits) -> Result<Se
         ties: config.ties,
         noticeable: config.noticeable,
         batch: config.batch,
+        front_size: config.front_size,
         success: config.success,
         start_region: region(&config.start, &problem.space)?,
         start_points: config.start.points.iter().enumerate().map(read).collect::<Result<_>>()?,

@@ -1,7 +1,7 @@
 //! Builds a program or a manual objective, with its decks, its patterns and the formulas over its outputs.
 
 use super::evaluations::{self, Purpose};
-use super::objective::{add_constraints, parse_all, scope};
+use super::objective::{add_constraints, add_objectives, parse_all, scope};
 use super::schema::Config;
 use crate::formula::{Compiler, Definition, Formula, Scope, Tape};
 use crate::problem::program::{
@@ -10,7 +10,11 @@ use crate::problem::program::{
 use crate::problem::{Constraint, Domain, Goal, Known, Rules, Space};
 use crate::{Error, Result, limits, refuse};
 
-pub fn build(config: &Config, space: &Space) -> Result<(Simulator, Vec<Constraint>)> {
+pub fn build(
+    config: &Config,
+    objectives: &[Formula],
+    space: &Space,
+) -> Result<(Simulator, Vec<Constraint>)> {
     let named = |cause| Error::Input(format!("objective.program.{cause}"));
     let program = match (&config.objective.program, &config.objective.manual) {
         (Some(program), _) => program.validate(space).map_err(named).map(|()| program.clone())?,
@@ -35,7 +39,7 @@ pub fn build(config: &Config, space: &Space) -> Result<(Simulator, Vec<Constrain
         decks.collect::<Result<_>>().map_err(|error| named(format!("templates: {error}")))?;
     let patterns = Patterns::new(&program, space).map_err(named)?;
     let format = ReplyFormat::new(&program, space).map_err(named)?;
-    let (formulas, kinds) = compile(config, &program, space, format.constraints())?;
+    let (formulas, kinds) = compile(config, objectives, &program, space, format.constraints())?;
     let constraints = [vec![Constraint::Inequality; format.constraints()], kinds].concat();
     let readout = Readout { format, formulas };
     let mut simulator =
@@ -52,6 +56,7 @@ pub fn build(config: &Config, space: &Space) -> Result<(Simulator, Vec<Constrain
 /// `replied` constraints come before those of the formulas.
 fn compile(
     config: &Config,
+    objectives: &[Formula],
     program: &Program,
     space: &Space,
     replied: usize,
@@ -61,7 +66,11 @@ fn compile(
     } else {
         "objective.program.value"
     };
-    let written = program.value.as_deref().filter(|text| text.trim() != VALUE);
+    let written = program
+        .value
+        .as_deref()
+        .or(objectives.first().map(Formula::text))
+        .filter(|text| text.trim() != VALUE);
     let constraints = parse_all("constraints", &config.constraints)?;
     let mut scope = scope(space, &config.define)?;
     let variables = space.names().len();
@@ -69,7 +78,10 @@ fn compile(
     let plain = std::iter::successors(Some(VALUE.to_owned()), |name| Some(format!("{name}_")))
         .find(|name| scope.define(name, Definition::Input(variables)) || written.is_some())
         .unwrap_or_default();
-    let value = Formula::parse(place, written.unwrap_or(&plain))?;
+    let value = Formula::parse(
+        objectives.first().map_or(place, Formula::place),
+        written.unwrap_or(&plain),
+    )?;
     let mut outputs = vec![VALUE.to_owned()];
     for name in program.read.keys().filter(|name| *name != VALUE) {
         if !scope.define(name, Definition::Input(variables + outputs.len())) {
@@ -79,7 +91,9 @@ fn compile(
     }
     // Without patterns, any other name is an output of a JSON reply, or a measured column.
     if program.read.is_empty() && replied == 0 && !program.gradient && program.residuals.is_none() {
-        for name in scope.undefined_names(&Vec::from_iter(constraints.iter().chain([&value]))) {
+        for name in scope
+            .undefined_names(&Vec::from_iter(objectives.iter().chain(&constraints).chain([&value])))
+        {
             scope.define(&name, Definition::Input(variables + outputs.len()));
             outputs.push(name);
             if outputs.len() > limits::OUTPUTS {
@@ -89,7 +103,8 @@ fn compile(
     }
     let mut compiler = Compiler::new(&scope, variables + outputs.len());
     compiler.add_value(&value)?;
-    let kinds = add_constraints(&mut compiler, &constraints, config)?;
+    let mut kinds = add_constraints(&mut compiler, &constraints, config)?;
+    kinds.push(add_objectives(&mut compiler, objectives)?);
     let tape = compiler.finish();
     let is_text = |coordinate: &usize| {
         matches!(space.domain(*coordinate), Domain::Labels(_)) && tape.depends_on(*coordinate)

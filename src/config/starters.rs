@@ -15,7 +15,7 @@ macro_rules! bundled {
     };
 }
 
-const STARTERS: [(&str, &[(&str, &str)]); 15] = bundled![
+const STARTERS: [(&str, &[(&str, &str)]); 16] = bundled![
     "bumpy",
     "stalagmite",
     "keane",
@@ -24,6 +24,7 @@ const STARTERS: [(&str, &[(&str, &str)]); 15] = bundled![
     "spring",
     "pressure-vessel",
     "gear-train",
+    "cantilever",
     "decay" + "decay.csv",
     "simulator" + "simulator.sh",
     "circuit" + "circuit.cir",

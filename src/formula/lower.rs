@@ -143,6 +143,12 @@ impl<'a> Compiler<'a> {
         Ok(found.into_iter().map(|(_, operator)| operator == Operator::Equal).collect())
     }
 
+    /// Adds one of several objectives, among the constraints.
+    pub fn add_objective(&mut self, formula: &'a Formula) -> Result<()> {
+        self.first_constraint.get_or_insert(self.outputs.len());
+        self.add_value(formula)
+    }
+
     /// For each comparison in a chain: the side that should be less, minus the other.
     fn comparisons(
         &mut self,

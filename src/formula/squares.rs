@@ -3,9 +3,9 @@
 use super::operation::Binary;
 use super::tape::{Op, Slot};
 
-/// The slots whose squares, with weights of one sign, add up to `value` less a constant; and that
-/// sign. `first` is the slot of the first operation.
-pub fn find(ops: &[Op], first: usize, value: Slot) -> Option<(Vec<Slot>, f64)> {
+/// The slots whose squares, with weights of one sign, add up to `value` less a constant, each with the size
+/// of its weight (NaN for a higher power); and that sign. `first` is the slot of the first operation.
+pub fn find(ops: &[Op], first: usize, value: Slot) -> Option<(Vec<(Slot, f64)>, f64)> {
     let op = |slot: Slot| ops.get((slot as usize).checked_sub(first)?);
     let constant = |slot: Slot| match op(slot) {
         Some(Op::Sum(terms)) if terms.len() == 1 => terms[0].as_constant(),
@@ -32,7 +32,7 @@ pub fn find(ops: &[Op], first: usize, value: Slot) -> Option<(Vec<Slot>, f64)> {
                 {
                     root = a;
                 }
-                residuals.push(root);
+                residuals.push((root, if root == b { weight.abs() } else { f64::NAN }));
             }
             _ => return None,
         }

@@ -98,6 +98,7 @@ pub struct Tape {
     /// If the first output is a sum of squares: what is squared, and the sign of the weights.
     pub(super) residuals: Vec<Output>,
     squares_sign: f64,
+    pub square_weights: std::sync::Arc<[f64]>,
     /// Those that may have rounded, with their results, in the order they were done.
     folds: Vec<(Fold, f64)>,
     work: usize,
@@ -336,6 +337,7 @@ impl Builder {
         let (residuals, squares_sign) = squares
             .filter(|(residuals, _)| residuals.len() <= limits::EQUATIONS)
             .unwrap_or_default();
+        let (residuals, square_weights): (Vec<Slot>, Vec<f64>) = residuals.into_iter().unzip();
         let (outputs, residuals) =
             (slots.iter().map(output).collect(), residuals.iter().map(output).collect());
         let constraint_runs = self.dependencies(&slots[first_constraint..]);
@@ -349,6 +351,7 @@ impl Builder {
             constraint_runs,
             residuals,
             squares_sign,
+            square_weights: square_weights.into(),
             folds: self.folds,
             work,
         }

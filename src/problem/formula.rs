@@ -114,6 +114,11 @@ impl FormulaObjective {
             values: row.residuals,
             rounding: row.residual_rounding,
             jacobian: row.jacobian,
+            weights: if extras.jacobian {
+                self.tape.square_weights.clone()
+            } else {
+                Arc::default()
+            },
         };
         if self.seeks_roots && outputs.value.is_finite() {
             // Equations have the value 0 at their roots and nowhere else, whatever their units.

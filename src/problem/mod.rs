@@ -70,12 +70,25 @@ impl Constraint {
 pub struct Problem {
     pub space: Space,
     pub goal: Goal,
+    /// With several objectives, it ends with a place for each. A reply has their values there, and a
+    /// refiner that trades them off has limits on them.
     pub constraints: Vec<Constraint>,
+    /// The name and the goal of each, if there are several. The value is then the first one's.
+    pub objectives: Vec<(String, Goal)>,
     /// Whether only the points with a value of 0 are wanted: the roots of equations.
     pub seeks_roots: bool,
 }
 
 impl Problem {
+    pub fn has_front(&self) -> bool {
+        !self.objectives.is_empty()
+    }
+
+    /// How many constraints the user has.
+    pub fn own_constraints(&self) -> usize {
+        self.constraints.len() - self.objectives.len()
+    }
+
     /// The same, with an axis for every coordinate that the objective could solve itself.
     pub fn unsolved(&self) -> Self {
         Self { space: self.space.solving(Vec::new()), ..self.clone() }
@@ -94,7 +107,13 @@ impl Problem {
             })
         };
         let space = Space::new(bounds.iter().enumerate().map(variable).collect::<Result<_>>()?);
-        Ok(Self { space, goal: Goal::Minimize, constraints: Vec::new(), seeks_roots: false })
+        Ok(Self {
+            space,
+            goal: Goal::Minimize,
+            constraints: Vec::new(),
+            objectives: Vec::new(),
+            seeks_roots: false,
+        })
     }
 }
 

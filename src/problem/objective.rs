@@ -79,6 +79,8 @@ pub struct Residuals {
     pub rounding: Vec<f64>,
     /// Each one's gradient.
     pub jacobian: Vec<f64>,
+    /// What multiplies each square, or NaN for a higher power.
+    pub weights: Arc<[f64]>,
 }
 
 impl Residuals {

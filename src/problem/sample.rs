@@ -53,6 +53,8 @@ pub struct Sample {
     pub position: Vec<f64>,
     pub score: Score,
     pub constraints: Vec<f64>,
+    /// The value of each of several objectives, minimized.
+    pub objectives: Vec<f64>,
     /// By how much each constraint may be missed here. Empty if by nothing.
     pub tolerances: Vec<f64>,
     /// The value's gradient and then each constraint's, all finite; or empty.
@@ -79,6 +81,7 @@ impl Sample {
             position,
             score: Score::UNDEFINED,
             constraints: Vec::new(),
+            objectives: Vec::new(),
             tolerances: Vec::new(),
             gradients: Vec::new(),
             curvature: Vec::new(),
@@ -105,7 +108,11 @@ impl Sample {
             for (rounding, kind) in sample.tolerances.iter_mut().zip(&problem.constraints) {
                 *rounding = kind.tolerance(if rounding.is_finite() { *rounding } else { 0.0 });
             }
-            let violations = (0..sample.constraints.len()).map(|c| sample.violation(problem, c));
+            let values =
+                sample.constraints.iter().skip(problem.own_constraints()).zip(&problem.objectives);
+            sample.objectives = values.map(|(&value, (_, goal))| goal.orient(value)).collect();
+            let violations = (0..sample.constraints.len() - sample.objectives.len())
+                .map(|c| sample.violation(problem, c));
             let violation = violations.fold(0.0, |sum, violation| sum + violation);
             sample.score = Score { violation, value: problem.goal.orient(outputs.value) };
             sample.rounding = outputs.value_rounding.filter(|rounding| rounding.is_finite());
@@ -199,6 +206,7 @@ impl Sample {
             point: self.point.clone(),
             position: self.position.clone(),
             constraints: self.constraints.clone(),
+            objectives: self.objectives.clone(),
             tolerances: self.tolerances.clone(),
             misfits: self.misfits.clone(),
             curve: self.curve.clone(),

@@ -10,6 +10,7 @@ use crate::text::rounded;
 pub fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> Option<String> {
     let calls = outcome.counts.evaluations;
     match (outcome.optima.first(), &job.scorer) {
+_ if !outcome.front.is_empty() => None,
         (Some(first), _) if !first.feasible => Some(format!(
             "no feasible point among {calls} evaluations; the least infeasible one is shown"
         )),
@@ -41,6 +42,7 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
     }));
     warnings.extend(outcome.rounding.map(|noise| format!("The program's values are rounded, by about {} near the best. Optima that agree within a few times that are all best.", rounded(noise, 1))));
     warnings.extend(outcome.is_table_stale.then(|| "The best row of start.table gave another value when it was called again, so the table only guided the search.".into()));
+    warnings.extend(doubt_of_front(job, outcome));
     let best: Vec<_> =
         outcome.optima.iter().filter(|optimum| optimum.best && optimum.feasible).collect();
     if best.is_empty() || job.settings.method == Method::Paper {
@@ -70,6 +72,26 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
         warnings.push(format!("The list may be incomplete, and a better optimum may exist: {doubt}. Raise stop.evaluations or stop.seconds to go on."));
     }
     warnings
+}
+
+fn doubt_of_front(job: &Job, outcome: &Outcome) -> Option<String> {
+    let (first, rough) =
+        (outcome.front.first()?, outcome.front.iter().filter(|own| !own.converged).count());
+    let is_cut_short =
+        matches!(outcome.stop, Stop::Evaluations | Stop::Seconds) && !outcome.has_settled;
+    let is_far_out = |x: &f64| x.abs() >= 1e50;
+    let unconfirmed =
+        format!("{rough} of its {} points are not confirmed to lie on it", outcome.front.len());
+    Some(match rough {
+        _ if outcome.is_noisy && first.errors.is_empty() => "The program is noisy, and the run ended before its front was measured again: these are single calls, chosen for being good, so their values flatter.".into(),
+        _ if outcome.is_noisy => "The program is noisy, so the front is approximate and twins are not told apart. Each value is a mean of fresh calls with its standard error, so one point may seem to dominate another.".into(),
+        _ if job.settings.method == Method::Paper => return None,
+        _ if outcome.front.iter().flat_map(|own| &own.point).any(is_far_out) => "The front has no end. Give a bound or a constraint that stops it.".into(),
+        0 if is_cut_short => "The front may be incomplete: the search had not settled. Raise stop.evaluations or stop.seconds to go on.".into(),
+        _ if is_cut_short => format!("The front may be incomplete, and {unconfirmed}. Raise stop.evaluations or stop.seconds to go on."),
+        0 => return None,
+        _ => format!("The front has kinks or steps where slopes fail, so {unconfirmed}."),
+    })
 }
 
 fn without_end(

@@ -25,6 +25,9 @@ pub struct Row {
     pub optima: usize,
     pub feasible: bool,
     pub gradient_evaluations: u64,
+    /// Only a front has this column.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hypervolume: Option<f64>,
 }
 
 pub struct Log {
@@ -62,6 +65,7 @@ impl Log {
             optima,
             feasible,
             gradient_evaluations: counts.gradient_evaluations,
+            hypervolume: progress.hypervolume,
         };
         self.writer.serialize(row).at(&self.path)?;
         // Flushing before the writer's buffer fills means that readers never see half a row.

@@ -16,7 +16,7 @@ const LEADING: usize = 4;
 const SET_ASIDE: &str = "evaluations-failed.csv";
 const MISFIT: &str = "residual:";
 /// What the columns of a reply's plain numbers start with.
-const NUMBERED: [&str; 3] = ["constraint:", "gradient:", MISFIT];
+const NUMBERED: [&str; 4] = ["constraint:", columns::OBJECTIVE, "gradient:", MISFIT];
 
 pub struct Entry {
     pub number: u64,
@@ -50,7 +50,10 @@ impl<'a> Journal<'a> {
         let file = reopen(&path, |_, line| {
             last.is_none_or(|last| number(line).is_none_or(|n| n <= last))
         })?;
-        let extras = columns::of_reply(&problem.space, problem.constraints.len(), traits);
+        let mut extras = columns::of_reply(&problem.space, problem.own_constraints(), traits);
+        extras.extend(problem.objectives.iter().map(|(name, _)| {
+            format!("{}{}", columns::OBJECTIVE, name.replace(char::is_control, " "))
+        }));
         let header = csv::Reader::from_path(&path)
             .and_then(|mut reader| reader.headers().cloned())
             .at(&path)?;

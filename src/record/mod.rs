@@ -4,6 +4,7 @@ mod caveats;
 pub mod convergence;
 mod fit;
 mod folder;
+mod front;
 pub mod journal;
 mod learned;
 pub mod manual;
@@ -18,6 +19,7 @@ mod wording;
 
 pub use fit::FitSummary;
 pub use folder::{Folder, write_atomically};
+pub use front::{FrontRecord, ObjectiveRecord};
 pub use learned::LearnedRecord;
 pub use proof::ProofRecord;
 pub use result::{OptimumRecord, Quantity, RunResult};

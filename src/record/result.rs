@@ -5,7 +5,7 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::{FORMAT, FitSummary, ProofRecord};
+use super::{FORMAT, FitSummary, FrontRecord, ObjectiveRecord, ProofRecord, front};
 use crate::config::{Job, Scorer};
 use crate::problem::Goal;
 use crate::proof::Status;
@@ -45,6 +45,11 @@ pub struct RunResult {
     #[serde(default)]
     pub warnings: Vec<String>,
     pub optima: Vec<OptimumRecord>,
+    /// If there are several.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub objectives: Vec<ObjectiveRecord>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub front: Vec<FrontRecord>,
 }
 
 #[derive(Deserialize, Serialize)]
@@ -94,7 +99,10 @@ pub struct Quantity<'a> {
 }
 
 /// One quantity, or one for each element or group. The three values have the same form.
-fn quantities<'a>(name: &str, [value, errors, intervals]: [&'a Value; 3]) -> Vec<Quantity<'a>> {
+pub(super) fn quantities<'a>(
+    name: &str,
+    [value, errors, intervals]: [&'a Value; 3],
+) -> Vec<Quantity<'a>> {
     let one = |name: String, value, error: &Value, interval: &Value| Quantity {
         name,
         value,
@@ -222,6 +230,8 @@ impl RunResult {
             message,
             warnings,
             optima: outcome.optima.iter().map(record).collect(),
+            objectives: front::objectives(&job.problem, outcome),
+            front: front::records(&job.problem, outcome),
             fit: None,
             proof: None,
         }
@@ -267,7 +277,11 @@ impl RunResult {
 
     /// Whether the run ended by itself without one finite value.
     pub fn never_worked(&self) -> bool {
-        self.stop != Stop::Interrupted && self.optima.is_empty()
+        self.stop != Stop::Interrupted && self.optima.is_empty() && self.front.is_empty()
+    }
+
+    pub fn has_answer(&self) -> bool {
+        self.best().is_some() || !self.front.is_empty()
     }
 
     /// The best value, if a feasible point has it and is what was sought.

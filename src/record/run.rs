@@ -205,6 +205,7 @@ pub fn execute(
         },
         LearnedRecord::new(&job.problem.space, &outcome.learned)
             .map_or(Ok(()), |record| folder.write_json(learned::FILE, &record)),
+        super::front::write(folder.path(), &job.problem, &result.front),
         folder.write_json(result::FILE, &result),
     ];
     Ok(Ended {

@@ -75,7 +75,7 @@ impl Simulation<'_> {
             return self.without(&workers.out_of_step, ended.outcome, notes);
         } else if ended.outcome.stop == Stop::Failed
             && ended.outcome.error.is_none()
-            && !ended.outcome.optima.is_empty()
+            && !(ended.outcome.optima.is_empty() && ended.outcome.front.is_empty())
         {
             ended.outcome.error = Some(self.set_breakdown_aside(&ended, notes.adopted)?);
         }
@@ -206,8 +206,13 @@ pub fn add_outputs(
     } else {
         Vec::new()
     };
+    let points = outcome
+        .optima
+        .iter()
+        .map(|found| &found.point)
+        .chain(outcome.front.iter().map(|own| &own.point));
     let mut reports: FxHashMap<_, Vec<&Outputs>> =
-        outcome.optima.iter().map(|found| (key(&found.point), Vec::new())).collect();
+        points.clone().map(|point| (key(point), Vec::new())).collect();
     let earlier = simulator
         .earlier
         .iter()
@@ -218,14 +223,19 @@ pub fn add_outputs(
             reports.push(outputs);
         }
     }
-    for (record, found) in result.optima.iter_mut().zip(&outcome.optima) {
-        let reports = &reports[&key(&found.point)];
+    let records = result
+        .optima
+        .iter_mut()
+        .map(|own| &mut own.outputs)
+        .chain(result.front.iter_mut().map(|own| &mut own.outputs));
+    for (outputs, point) in records.zip(points) {
+        let reports = &reports[&key(point)];
         for (name, first) in reports.iter().take(1).flat_map(|report| &report.named) {
             let all =
                 reports.iter().flat_map(|report| &report.named).filter(|(own, _)| own == name);
             let mean = first
                 + all.clone().map(|(_, number)| number - first).sum::<f64>() / all.count() as f64;
-            record.outputs.insert(name.clone(), mean.into());
+            outputs.insert(name.clone(), mean.into());
         }
     }
     Ok(())

@@ -50,10 +50,14 @@ pub fn page(folders: &[PathBuf], success: Option<f64>) -> Result<Page> {
     ));
     page.heading("Settings, best first");
     page.table(&table.summary());
-    let bundles = bundles(&table)?;
-    page.heading("Convergence");
-    page.chart(&bands(&bundles, &table))?;
-    page.chart(&successes(&bundles, target))?;
+    if table.has_fronts {
+        page.paragraph("Each run's value is the hypervolume of its front, where all the fronts together span 0 to 1 and the reference is 1.1.");
+    } else {
+        let bundles = bundles(&table)?;
+        page.heading("Convergence");
+        page.chart(&bands(&bundles, &table))?;
+        page.chart(&successes(&bundles, target))?;
+    }
     if !table.paths.is_empty() {
         page.heading("The effect of each parameter");
         page.paragraph(

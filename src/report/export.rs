@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use crate::record::convergence;
 use crate::sweep::Table;
 use crate::table::columns::cell;
-use crate::{AtPath, Result, text};
+use crate::{AtPath, Result, refuse, text};
 
 /// Past this many rows, only some of the evaluation counts are listed.
 const MOST_ROWS: usize = 2_000_000;
@@ -14,6 +14,11 @@ const MOST_ROWS: usize = 2_000_000;
 /// curve at the first count that the run lacks and another has, so the values are filled forward.
 pub fn export(folders: &[PathBuf]) -> Result<String> {
     let table = Table::of(folders)?;
+    if table.has_fronts {
+        refuse!(
+            "a front has no single best value to export; its convergence.csv has the hypervolume"
+        );
+    }
     let (mut counts, mut curves) = (Vec::new(), Vec::new());
     for run in &table.rows {
         let log = convergence::read(&run.folder)?.filter(|step| step.feasible);

@@ -5,6 +5,7 @@ mod comparison;
 mod curves;
 mod export;
 mod fit;
+mod front;
 mod heads;
 mod landscape;
 mod learned;

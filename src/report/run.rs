@@ -25,6 +25,10 @@ pub fn page(folder: &Path) -> Result<Page> {
     let job = document.build().and_then(|job| Folder::check_data(folder, &job).map(|()| job));
     result.message.as_ref().inspect(|message| page.warning(message));
     result.warnings.iter().for_each(|warning| page.warning(&format!("Warning: {warning}")));
+    if !result.front.is_empty() {
+        super::front::section(&mut page, &result)?;
+        return convergence(&mut page, folder).map(|()| page);
+    }
     fit::section(&mut page, job.as_ref().ok(), &result)?;
     optima(&mut page, &result);
     leeway(&mut page, &result);
@@ -156,6 +160,13 @@ fn convergence_chart(rows: &[convergence::Row]) -> Chart {
     };
     let (best, mean) = (line(|row| row.best.filter(|_| row.feasible)), line(|row| row.mean));
     let x = Scale::around("evaluations", rows.iter().map(|row| row.evaluations as f64));
+    let volumes = line(|row| row.hypervolume);
+    if !volumes.is_empty() {
+        let y = Scale::linear("hypervolume", volumes.iter().map(|point| point.1));
+        let mut chart = Chart::new("convergence", "Convergence", x, y);
+        chart.series("", Symbol::Line, volumes, colour(0));
+        return chart;
+    }
     let y = Scale::around("objective value", best.iter().chain(&mean).map(|point| point.1));
     let mut chart = Chart::new("convergence", "Convergence", x, y);
     chart.series("a generation's mean", Symbol::Dot, mean, GREY);

@@ -18,7 +18,7 @@ mod validation;
 pub use errors::errors_of_fit;
 pub use local::Escape;
 pub use local::profile::{End, Profile};
-pub use methods::{model_bytes, planned_evaluations};
+pub use methods::{FrontPoint, model_bytes, planned_evaluations};
 pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
 pub use runtime::{Counts, Expressed, Learned, Observer, Progress};
@@ -77,19 +77,21 @@ pub fn run(
     run.groups.retain(|group| !group.is_empty());
     run.guesser = objective.guesser();
     run.rules = objective.rules();
-    let formula = objective.formula();
+    let formula = objective.formula().filter(|_| !problem.has_front());
     let is_formula = formula.is_some();
     let provable =
         formula.filter(|_| settings.prove != Prove::Never && settings.method == Method::Full);
     run.prover = provable.and_then(|(tape, threads)| Prover::new(tape, problem, threads));
     let mut driver = Driver::new(&run, &methods, objective, observer, age);
     let ending = driver.drive();
-    let (mut optima, unbounded) = methods.list(&run);
+    let front = if problem.has_front() { methods.front.list(&run) } else { Vec::new() };
+    let (mut optima, unbounded) =
+        if front.is_empty() { methods.list(&run) } else { Default::default() };
     if settings.method == Method::Full {
         optima::restate(&mut optima, driver.objective, &problem.space);
     }
     let learned = run.learned().clone();
-    let closing = driver.close(optima.len(), optima.first().map(|first| first.value));
+    let closing = driver.close(optima.len() + front.len(), optima.first().map(|first| first.value));
     Outcome {
         stop: ending.as_ref().copied().unwrap_or(Stop::Failed),
         has_settled: methods.has_settled(&run),
@@ -103,6 +105,9 @@ pub fn run(
         noticeable: optima.first().map(|first| optima::noticeable(&run, first)),
         is_table_stale: run.are_known_stale(),
         optima,
+        front,
+        reference: methods.front.reference.borrow().clone(),
+        is_noisy: run.is_noisy(),
         unbounded,
         last_generation: run.last_generation(),
         profiles: methods.profiles(&run),

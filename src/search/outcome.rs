@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::Profile;
 use super::optima::{Found, Unbounded};
 use super::runtime::{Counts, Expressed, Learned};
 use super::settings::Stop;
+use super::{FrontPoint, Profile};
 use crate::Error;
 use crate::proof::Proof;
 
@@ -21,6 +21,11 @@ pub struct Outcome {
     pub seconds: f64,
     /// Best first. Empty if no point had a finite value.
     pub optima: Vec<Found>,
+    /// With several objectives, in place of the optima if any point is feasible. By set.
+    pub front: Vec<FrontPoint>,
+    /// The point, minimized, from which the log measures the front's hypervolume.
+    pub reference: Vec<f64>,
+    pub is_noisy: bool,
     /// The worsening of the value by which leeway is measured.
     pub noticeable: Option<f64>,
     /// Whether the objective contradicted the earlier evaluations that it came with.
@@ -51,6 +56,9 @@ impl Outcome {
             counts: Counts::default(),
             seconds: 0.0,
             optima: Vec::new(),
+            front: Vec::new(),
+            reference: Vec::new(),
+            is_noisy: false,
             unbounded: None,
             noticeable: None,
             is_table_stale: false,

@@ -20,6 +20,8 @@ pub struct Settings {
     pub ties: Option<f64>,
     /// The worsening of the value by which leeway is measured.
     pub noticeable: Option<f64>,
+    /// The most points listed for each set of a front.
+    pub front_size: Option<usize>,
     /// The least number of points to ask for at once.
     pub batch: Option<usize>,
     /// A value at which to note the count of evaluations, without stopping.

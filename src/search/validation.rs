@@ -54,6 +54,7 @@ impl Settings {
         at_least("stop.evaluations", stop.evaluations, 1, "")?;
         at_least("ties", self.ties, 0.0, "")?;
         at_least("noticeable", self.noticeable, 0.0, "")?;
+        within("front_size", self.front_size, 2..=limits::FRONT_SIZE)?;
         within("batch", self.batch, 1..=limits::BATCH)?;
         if let Some(seconds) = stop.seconds.filter(|&seconds| seconds.is_nan() || seconds <= 0.0) {
             refuse!("stop.seconds: must be above 0, not {seconds}");

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use rustc_hash::FxHashMap;
 use serde_json::Value;
 
+use crate::pareto::comparable_hypervolumes;
 use crate::problem::Goal;
 use crate::record::tables::write_table;
 use crate::record::{Folder, RunResult};
@@ -16,6 +17,7 @@ use crate::{AtPath, Result, refuse, text};
 
 const FILE: &str = "sweep.csv";
 const COLUMNS: [&str; 6] = ["seed", "best", "optima", "evaluations", "seconds", "stop"];
+const HYPERVOLUME: &str = "hypervolume";
 const SUCCESS: &str = "evaluations_to_success";
 
 pub(super) fn write(
@@ -24,18 +26,26 @@ pub(super) fn write(
     with_success: bool,
     rows: impl Iterator<Item = (Vec<Value>, RunResult, String)>,
 ) -> Result<()> {
+    let mut rows = rows.peekable();
+    let has_front = rows.peek().is_some_and(|(_, result, _)| !result.objectives.is_empty());
+    // Fronts are measured against one another, so they must all be at hand.
+    let fronts: Vec<_> = if has_front { rows.by_ref().collect() } else { Vec::new() };
+    let mut volumes = hypervolumes(fronts.iter().map(|(_, result, _)| result)).into_iter();
     // A varied `optima` or `stop` must not share its name with the result's column.
     let column = |path: &&str| {
         if COLUMNS.contains(path) { format!("config.{path}") } else { cell(&Value::from(*path)) }
     };
-    let rest =
-        COLUMNS.into_iter().chain(with_success.then_some(SUCCESS)).chain(["best_optima", "run"]);
-    let rows = rows.map(|(values, result, name)| {
+    let rest = COLUMNS
+        .into_iter()
+        .chain(with_success.then_some(SUCCESS))
+        .chain(["best_optima", "run"])
+        .chain(has_front.then_some(HYPERVOLUME));
+    let rows = fronts.into_iter().chain(rows).map(|(values, result, name)| {
         let mut row: Vec<String> = values.iter().map(cell).collect();
         row.extend([
             result.seed.to_string(),
             result.best().map(text::exact).unwrap_or_default(),
-            result.optima.len().to_string(),
+            (result.optima.len() + result.front.len()).to_string(),
             result.evaluations.to_string(),
             text::exact(result.seconds),
             result.stop.to_string(),
@@ -45,9 +55,16 @@ pub(super) fn write(
             result.optima.iter().filter(|o| o.best && o.feasible).count().to_string(),
             name,
         ]);
+        row.extend(volumes.next().map(text::exact));
         row
     });
     write_table(&folder.join(FILE), paths.iter().map(column).chain(rest.map(String::from)), rows)
+}
+
+/// Of each result's front, on one scale.
+fn hypervolumes<'a>(mut results: impl Iterator<Item = &'a RunResult> + Clone) -> Vec<f64> {
+    let fronts: Vec<_> = results.clone().map(RunResult::places).collect();
+    comparable_hypervolumes(&fronts, results.next().map_or(0, |first| first.objectives.len()))
 }
 
 /// A finished run.
@@ -64,6 +81,8 @@ pub struct Row {
 #[derive(Default)]
 pub struct Table {
     pub goal: Goal,
+    /// Whether the runs have fronts. Each one's `best` is then its hypervolume.
+    pub has_fronts: bool,
     pub paths: Vec<String>,
     /// Each distinct setting: a cell per path, empty where it has no effect.
     pub settings: Vec<Vec<String>>,
@@ -132,13 +151,16 @@ impl Table {
             let reached_at = if column(SUCCESS).is_some() { number(SUCCESS) } else { at_target };
             table.rows.push(Row {
                 setting,
-                best: number("best"),
+                best: number(HYPERVOLUME).or(number("best")),
                 evaluations,
                 reached_at,
                 folder: folder.join(text("run")),
             });
         }
-        if let Some(first) = table.rows.first() {
+        table.has_fronts = column(HYPERVOLUME).is_some();
+        if table.has_fronts {
+            table.goal = Goal::Maximize;
+        } else if let Some(first) = table.rows.first() {
             table.goal = RunResult::read(&first.folder)?.map_or(table.goal, |result| result.goal);
         }
         Ok(table)
@@ -170,18 +192,21 @@ impl Table {
         paths.retain(|path| {
             path != "seed" && runs.iter().any(|run| run.1.get(path) != runs[0].1.get(path))
         });
-        let mut table = Self {
-            paths,
-            goal: runs.first().map_or(Goal::Minimize, |run| run.2.goal),
-            ..Self::default()
+        let goals = |result: &RunResult| {
+            (result.goal, Vec::from_iter(result.objectives.iter().map(|own| own.goal)))
         };
+        if let Some((folder, ..)) = runs.iter().find(|run| goals(&run.2) != goals(&runs[0].2)) {
+            refuse!(
+                "{} has the opposite goal to the first run, or other objectives, so they cannot be compared",
+                folder.display()
+            );
+        }
+        let has_fronts = runs.first().is_some_and(|run| !run.2.objectives.is_empty());
+        let mut volumes =
+            hypervolumes(runs.iter().map(|run| &run.2).filter(|_| has_fronts)).into_iter();
+        let goal = runs.first().filter(|_| !has_fronts).map_or(Goal::Maximize, |run| run.2.goal);
+        let mut table = Self { paths, goal, has_fronts, ..Self::default() };
         for (folder, keys, result) in runs {
-            if result.goal != table.goal {
-                refuse!(
-                    "{} has the opposite goal to the first run, so they cannot be compared",
-                    folder.display()
-                );
-            }
             let setting = table.place(
                 table
                     .paths
@@ -191,7 +216,7 @@ impl Table {
             );
             let reached_at =
                 result.success_at.or((result.stop == Stop::Target).then_some(result.evaluations));
-            let (best, evaluations) = (result.best(), result.evaluations as f64);
+            let (best, evaluations) = (volumes.next().or(result.best()), result.evaluations as f64);
             table.rows.push(Row {
                 setting,
                 best,
@@ -216,7 +241,10 @@ impl Table {
         let groups = self.ranking();
         let with_success = groups.iter().any(|group| group.successes > 0);
         let success = ["success", "evaluations to it"].into_iter().filter(|_| with_success);
-        let figures = ["runs", "median best"].into_iter().chain(success).chain(["evaluations"]);
+        let figures = ["runs", if self.has_fronts { "median hypervolume" } else { "median best" }]
+            .into_iter()
+            .chain(success)
+            .chain(["evaluations"]);
         let header =
             ["rank"].into_iter().chain(self.paths.iter().map(String::as_str)).chain(figures);
         let mut rows = vec![header.map(String::from).collect()];

@@ -25,9 +25,10 @@ const RESERVED: [&str; 15] = [
     "message",
 ];
 const RESERVED_PREFIXES: [&str; 8] =
-    ["attention:", "residual:", "constraint:", "gradient:", "variable:", OUTPUT, "objective:", "'"];
+    ["attention:", "residual:", "constraint:", "gradient:", "variable:", OUTPUT, OBJECTIVE, "'"];
 
 pub const OUTPUT: &str = "output:";
+pub const OBJECTIVE: &str = "objective:";
 
 /// A name that another column has gets the `prefix`.
 pub fn distinct(name: &str, prefix: &str) -> String {

@@ -84,7 +84,9 @@ fn a_stray_line_never_becomes_a_value() {
             ),
         );
         lab.run(&program(&persistent(&stray), json!({"persistent": true}), 80), "--out r");
-        assert!(number(&result_in(&lab, "r")["optima"][0]["value"]) >= 0.0);
+        assert!(
+            result_in(&lab, "r")["optima"][0]["value"].as_f64().is_none_or(|value| value >= 0.0)
+        );
         assert_best_at(
             &lab.deepigen("resume r --json --set stop.evaluations=200").exits(0).json(),
             &[[1.0, -2.0]],

@@ -9,6 +9,7 @@ mod experiments;
 mod faults;
 mod fits;
 mod formulas;
+mod fronts;
 mod fuzz;
 mod genetics;
 mod limits;

@@ -6,6 +6,7 @@ pub mod mixing;
 mod recipe;
 mod row;
 mod shaping;
+mod trade_offs;
 
 use std::rc::Rc;
 
@@ -226,7 +227,12 @@ impl<'a> Epoch<'a> {
             .score_all(positions, if gradients { Detail::Gradients } else { Detail::Value })
             .await;
 
-        let costs = Score::costs(samples.iter().map(|sample| sample.score));
+        let objectives = self.evaluator.run.problem.objectives.len();
+        let (costs, fitness) = (objectives > 0)
+            .then(|| trade_offs::rate(&samples, self.recipe.heads, objectives))
+            .unzip();
+        let costs =
+            costs.unwrap_or_else(|| Score::costs(samples.iter().map(|sample| sample.score)));
         let slopes = if gradients { self.slopes(&samples) } else { Vec::new() };
         let attention = pass.as_ref().map(Expressions::attention);
         let expressed = Rc::new(Expressed { heads: self.recipe.heads, samples, attention });
@@ -252,7 +258,8 @@ impl<'a> Epoch<'a> {
                     pull.slopes.iter().zip(fold_slopes).map(|(slope, fold)| (slope * fold) as f32);
                 network.train(pass, unfolded.collect(), rates)?;
             }
-            let fitness: Vec<f64> = cloud.pooled().map(|best| cloud.costs[best]).collect();
+            let fitness =
+                fitness.unwrap_or_else(|| cloud.pooled().map(|best| cloud.costs[best]).collect());
             self.chromosomes = self.breed(&self.chromosomes, &fitness, self.recipe.population);
         }
         Ok(Some(generation))

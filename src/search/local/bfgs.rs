@@ -3,6 +3,8 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::vector::{add_scaled, dot, norm};
 
 /// Up to this many axes a full matrix costs no more time than L-BFGS does.
@@ -12,6 +14,7 @@ const REMEMBERED_STEPS: usize = 12;
 /// The most that one update scales H up by. More corrects a poor start sooner, but overshoots.
 const MOST_GROWTH: f64 = 20.0;
 
+#[derive(Clone, Deserialize, Serialize)]
 pub struct Bfgs {
     /// The inverse curvature along the latest step. H is this times the identity at first.
     pub inverse_curvature: f64,
@@ -20,6 +23,7 @@ pub struct Bfgs {
     last: Option<(Vec<f64>, Vec<f64>)>,
 }
 
+#[derive(Clone, Deserialize, Serialize)]
 enum Memory {
     Nothing,
     /// Only the shape of H, row by row.
@@ -46,6 +50,21 @@ impl Bfgs {
         let along = dot(&step, gradient) / dot(gradient, gradient);
         let rows = shape.iter().map(|cell| cell / along).collect();
         Self { memory: Memory::Shape(rows), ..Self::new(length * along / norm(&step)) }
+    }
+
+    /// What it has learned, for a descent nearby. Its diagonal is brought to about `least` to `most`, so that
+    /// a kink or a plain that it met misleads no one else.
+    pub fn handed_on(&self, least: f64, most: f64) -> Self {
+        let mut next = Self::new(self.inverse_curvature.clamp(least, most));
+        if let Memory::Dense(rows) = &self.memory {
+            let stride = rows.len().isqrt() + 1;
+            let largest =
+                rows.iter().step_by(stride).fold(most, |largest, cell| largest.max(*cell));
+            let mut rows: Vec<f64> = rows.iter().map(|cell| cell * most / largest).collect();
+            rows.iter_mut().step_by(stride).for_each(|cell| *cell = cell.max(least));
+            next.memory = Memory::Dense(rows);
+        }
+        next
     }
 
     /// Whether it has yet to learn from a step.

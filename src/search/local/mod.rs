@@ -5,7 +5,8 @@
 //!   `warp`, `scaling` and `restoration`), `roots`, `trail`, `lattice`, `branch` and `sampling`. This file chooses among them.
 //! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
 //!   `returns` and `escape`.
-//! - `profile` finds the confidence intervals of a fit.
+//! - `profile` finds the confidence intervals of a fit, `projection` takes a point onto a front, and
+//!   `scan` searches a whole axis.
 
 mod averaging;
 mod bfgs;
@@ -26,6 +27,7 @@ mod newton;
 mod optimum;
 mod poll;
 pub mod profile;
+mod projection;
 mod qp;
 mod region;
 mod restoration;
@@ -33,6 +35,7 @@ mod returns;
 mod roots;
 mod sampling;
 mod scaling;
+mod scan;
 mod section;
 mod shrinking_cloud;
 mod surrogate;
@@ -43,11 +46,14 @@ mod warp;
 use std::rc::Rc;
 
 pub use averaging::{Estimate, Site, observe};
+pub use bfgs::Bfgs;
 pub use branch::search as branch_and_bound;
 pub use check::check;
 pub use grain::discover as discover_grain;
 pub use optimum::{Escape, Finish, Optimum, Shape};
+pub use projection::Projection;
 pub use sampling::zoom_in;
+pub use scan::scan_axis;
 pub use section::Section;
 pub use trail::follow as follow_trail;
 pub use trust::Trust;

@@ -164,20 +164,19 @@ fn root(evaluator: Evaluator, at: &Rc<Sample>, model: &Linearisation, rate: f64)
     /// Two ends within so many of their errors are one root.
     const SAFETY: f64 = 4.0;
     let mut found = Optimum { is_root: true, ..Optimum::at(at.clone(), Finish::Rested) };
-    let Some(Residuals { rounding, jacobian, .. }) = at.residuals.as_deref() else { return found };
-    let squares = |axis| {
-        jacobian
-            .iter()
-            .skip(axis)
-            .step_by(evaluator.dimensions())
-            .map(|slope| slope * slope)
-            .sum::<f64>()
+    let Some(Residuals { rounding, jacobian, weights, .. }) = at.residuals.as_deref() else {
+        return found;
+    };
+    let curvature = |axis| {
+        let slopes = jacobian.iter().skip(axis).step_by(evaluator.dimensions()).zip(weights.iter());
+        let squares = slopes
+            .filter(|(slope, _)| **slope != 0.0)
+            .map(|(slope, weight)| weight * slope * slope);
+        2.0 * squares.sum::<f64>() / evaluator.view.value_unit
     };
     if !evaluator.run.problem.seeks_roots {
-        found.sections = super::Section::all(evaluator, at, |axis| {
-            2.0 * squares(axis) / evaluator.view.value_unit
-        })
-        .into();
+        let sections = super::Section::all(evaluator, at, curvature).into_iter();
+        found.sections = sections.filter(|section| curvature(section.axis) > 0.0).collect();
     }
     let allowed: Vec<f64> =
         rounding.iter().map(|error| SAFETY * Residuals::ROUNDINGS * error).collect();

@@ -1,5 +1,6 @@
 //! The methods that a config can name. Each plans tasks for the driver.
 
+mod front;
 mod full;
 mod noisy;
 mod paper;
@@ -8,6 +9,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
+pub use front::FrontPoint;
 pub use full::Sketched;
 
 use super::epoch::Recipe;
@@ -23,6 +25,7 @@ use crate::proof::Proof;
 pub struct Methods {
     paper: paper::Paper,
     full: full::Full,
+    pub front: front::Front,
     #[serde(skip)]
     noisy: noisy::Noisy,
     /// The effort of work that no schedule weighs.
@@ -33,6 +36,7 @@ impl Planner for Methods {
     fn next<'a>(&'a self, run: &'a Run<'a>, idle: bool) -> Next<'a> {
         let evaluator = Evaluator::new(run, &self.unscheduled);
         match (evaluator.dimensions(), run.settings.method) {
+            _ if run.problem.has_front() => self.front.next(run, idle),
             (1.., Method::Full) if !run.is_inexact() => self.full.next(run, idle),
             _ if !idle => Next::Wait,
             (1.., Method::Full) => self.noisy.next(run, || self.full.next(run, true)),
@@ -53,7 +57,8 @@ impl Methods {
     }
 
     pub fn has_settled(&self, run: &Run) -> bool {
-        if run.is_inexact() { &self.noisy.has_settled } else { &self.full.has_settled }.get()
+        self.front.has_settled.get()
+            || if run.is_inexact() { &self.noisy.has_settled } else { &self.full.has_settled }.get()
     }
 
     /// The deviation of one call at the best optimum, if they are noisy or rounded.

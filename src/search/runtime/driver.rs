@@ -190,6 +190,7 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
             feasible: best.is_feasible(),
             optima: log.optima,
             boxes: log.boxes,
+            hypervolume: self.run.problem.has_front().then_some(log.hypervolume),
             ..generation
         }
     }
@@ -200,7 +201,9 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
         const GAPS: (u64, u64) = (10, 10_000);
         const PART: u64 = 50;
         let (mut log, made) = (self.run.log.borrow_mut(), self.run.counts().evaluations);
-        let gap = if self.run.traits.dear { GAPS.0 } else { GAPS.1 }.max(made / PART);
+        let gap =
+            if self.run.traits.dear || self.run.problem.has_front() { GAPS.0 } else { GAPS.1 }
+                .max(made / PART);
         if self.run.settings.method == Method::Full
             && log.unsent.is_empty()
             && made >= log.latest.counts.evaluations + gap
@@ -226,8 +229,9 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
         let mut log = self.run.log.borrow_mut();
         let latest = Progress { epoch: log.epochs, ..log.latest.clone() };
         self.restated_best = best;
-        if (latest.counts.evaluations, latest.optima, latest.best.filter(|_| best.is_some()))
-            != (self.run.counts().evaluations, optima, best)
+        if latest.hypervolume.is_some_and(|volume| volume != log.hypervolume)
+            || (latest.counts.evaluations, latest.optima, latest.best.filter(|_| best.is_some()))
+                != (self.run.counts().evaluations, optima, best)
         {
             log.optima = optima;
             log.unsent.push(latest);

@@ -7,7 +7,7 @@ use std::task::Poll;
 
 use rand_chacha::ChaCha8Rng;
 
-use super::{Run, View, pause};
+use super::{Aim, Run, View, pause};
 use crate::problem::{Axis, Detail, Sample, Space};
 use crate::search::settings::Wanted;
 
@@ -16,6 +16,8 @@ use crate::search::settings::Wanted;
 pub struct Evaluator<'a> {
     pub run: &'a Run<'a>,
     pub view: &'a View,
+    /// With several objectives: the trade-off that its samples show.
+    aim: Option<&'a Aim>,
     /// Effort is points asked for, with a gradient counting as two more.
     effort: &'a Cell<f64>,
 }
@@ -25,11 +27,15 @@ impl<'a> Evaluator<'a> {
     pub const GRADIENT_EFFORT: f64 = 3.0;
 
     pub fn new(run: &'a Run<'a>, effort: &'a Cell<f64>) -> Self {
-        Self { run, view: &run.plain_view, effort }
+        Self { run, view: &run.plain_view, aim: None, effort }
     }
 
     pub fn in_view(self, view: &'a View) -> Self {
         Self { view, ..self }
+    }
+
+    pub fn aiming(self, aim: &'a Aim) -> Self {
+        Self { aim: Some(aim), ..self }
     }
 
     pub fn space(self) -> &'a Space {
@@ -131,7 +137,11 @@ impl<'a> Evaluator<'a> {
             Some(rules) => Box::pin(super::rules::score(self.run, rules, points.collect())).await,
             None => call(self.run, points, detail, self.view.is_relaxed).await,
         };
-        samples.into_iter().map(|sample| self.view.show(sample, &self.run.plain_view)).collect()
+        let show = |sample| match self.aim {
+            Some(aim) => aim.show(self.run.problem, sample, None),
+            None => self.view.show(sample, &self.run.plain_view),
+        };
+        samples.into_iter().map(show).collect()
     }
 }
 

@@ -45,6 +45,8 @@ pub struct Tally {
     pub best: Option<Rc<Sample>>,
     /// On a lattice: points that tie with the best, since they were last taken.
     tied_points: Vec<Rc<Sample>>,
+    /// With several objectives: the feasible samples since they were last taken.
+    unseen: Vec<Rc<Sample>>,
     /// The evaluation that first reached `Settings::success`.
     pub success_at: Option<u64>,
     /// Requests answered from memory.
@@ -201,6 +203,10 @@ impl Gate {
         if self.lattice_size.is_some() && !self.is_noisy {
             self.tally.remembered.entry(key(&sample.point)).or_insert_with(|| sample.clone());
         }
+    }
+
+    pub fn take_unseen(&mut self) -> Vec<Rc<Sample>> {
+        std::mem::take(&mut self.tally.unseen)
     }
 
     pub fn take_tied_points(&mut self) -> Vec<Rc<Sample>> {
@@ -361,14 +367,20 @@ impl Gate {
             self.tally.first_values.push(sample.score.value);
         }
         let extremes = &mut self.tally.constraint_extremes;
-        extremes.resize(extremes.len().max(sample.constraints.len()), (0.0, 0.0));
+        extremes.resize(
+            extremes.len().max(sample.constraints.len() - sample.objectives.len()),
+            (0.0, 0.0),
+        );
         for ((least, most), &c) in extremes.iter_mut().zip(&sample.constraints) {
             (*least, *most) = (least.min(c), most.max(c));
         }
     }
 
     fn compare_with_best(&mut self, sample: &Rc<Sample>) {
-        let Tally { best, tied_points, .. } = &mut self.tally;
+        let Tally { best, tied_points, unseen, .. } = &mut self.tally;
+        if !sample.objectives.is_empty() && sample.score.is_feasible() {
+            unseen.push(sample.clone());
+        }
         let is_better = sample.score < best.as_ref().map_or(Score::UNDEFINED, |best| best.score);
         if self.lattice_size.is_some() && sample.score.is_feasible() {
             let is_level = |best: &Rc<Sample>| {

@@ -1,5 +1,6 @@
 //! Runs tasks against an objective. It knows nothing of what the tasks are for.
 
+mod aim;
 mod driver;
 mod evaluator;
 mod gate;
@@ -17,6 +18,7 @@ use rand::SeedableRng;
 use rand_chacha::ChaCha8Rng;
 use serde::{Deserialize, Serialize};
 
+pub use aim::{Aim, Form};
 pub use driver::{Driver, Next, Planner};
 pub use evaluator::Evaluator;
 pub use gate::Counts;
@@ -190,6 +192,17 @@ impl<'a> Run<'a> {
     /// The evaluations that came unasked, after the first so many.
     pub fn known(&self, seen: usize) -> Vec<Rc<Sample>> {
         self.gate.borrow().known[seen..].to_vec()
+    }
+
+    /// With several objectives: the feasible samples that have come since it was last asked.
+    pub fn take_unseen(&self) -> Vec<Rc<Sample>> {
+        self.gate.borrow_mut().take_unseen()
+    }
+
+    /// Notes a hypervolume that the front has at least.
+    pub fn log_hypervolume(&self, volume: f64) {
+        let mut log = self.log.borrow_mut();
+        log.hypervolume = log.hypervolume.max(volume);
     }
 
     pub fn distrust_known(&self, fresh: Rc<Sample>) {

@@ -27,7 +27,9 @@ pub struct Progress {
     pub diversity: Option<f64>,
     /// Those that the prover has examined, and those that wait.
     pub boxes: (u64, usize),
+    /// Or the points of a front.
     pub optima: usize,
+    pub hypervolume: Option<f64>,
 }
 
 /// One generation's expressions, by chromosome and then head.
@@ -78,6 +80,7 @@ pub struct Log {
     /// How many would be listed now.
     pub optima: usize,
     pub boxes: (u64, usize),
+    pub hypervolume: f64,
     pub expressions: u64,
     pub learned: Learned,
     /// The latest row passed on.

@@ -16,6 +16,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
+pub use context::largest_generation;
 pub use moves::{largest_recipes, survey_samples};
 pub use schedule::{Claim, Schedule};
 

@@ -4,19 +4,14 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use rand::RngExt;
 use rand::seq::SliceRandom;
 use serde::{Deserialize, Serialize};
 
 use super::{Account, Claim, Context, Move, Situation};
-use crate::problem::{Detail, Sample};
-use crate::search::local::{Optimum, RefineOptions};
+use crate::problem::Sample;
+use crate::search::local::{Optimum, RefineOptions, scan_axis};
 use crate::search::runtime::{Evaluator, Task};
-use crate::vector::{quantile, ranking};
 
-/// An axis gets so many rounds of so many points. More finds narrower dips, on fewer axes.
-const ROUNDS: usize = 10;
-const POINTS_PER_ROUND: usize = 6;
 /// A better point nearer than this is taken to be in the same basin.
 const NEAR: f64 = 0.005;
 
@@ -61,7 +56,7 @@ async fn scan(context: Context<'_>, best: &Optimum) {
     let mut patience = if context.account().has_found() { axes.len() } else { FIRST_PATIENCE };
     let mut here = best.sample.clone();
     while let Some(axis) = axes.pop().filter(|_| patience > 0) {
-        match scan_axis(context.evaluator, &here, axis).await {
+        match better_along(context.evaluator, &here, axis).await {
             Some(better) => (here, patience) = (better, patience + PATIENCE_PER_GAIN),
             None => patience -= 1,
         }
@@ -73,46 +68,13 @@ async fn scan(context: Context<'_>, best: &Optimum) {
 }
 
 /// A better point on the line through `here`, in another basin.
-async fn scan_axis(evaluator: Evaluator<'_>, here: &Rc<Sample>, axis: usize) -> Option<Rc<Sample>> {
-    const FIRST_POINTS: usize = 2 * POINTS_PER_ROUND;
-    let (bounds, phase) = (&evaluator.axes()[axis], evaluator.rng().random::<f64>());
-    let evenly = (0..FIRST_POINTS).map(|k| bounds.start + (k as f64 + phase) / FIRST_POINTS as f64);
-    let mut places: Vec<f64> = evenly.chain([bounds.start, bounds.start + 1.0]).collect();
-    let moved = |place: f64| {
-        let mut position = here.position.clone();
-        position[axis] = place;
-        position
-    };
-    let mut line = vec![here.clone()];
-    for _ in 0..ROUNDS {
-        line.extend(
-            evaluator.score_all(places.into_iter().map(moved).collect(), Detail::Value).await,
-        );
-        line.retain(|sample| sample.score.is_feasible());
-        line.sort_by(|a, b| a.position[axis].total_cmp(&b.position[axis]));
-        line.dedup_by_key(|sample| sample.position[axis]);
-        let profile = line.iter().map(|sample| (sample.position[axis], sample.score.value));
-        places = likeliest_dips(&profile.collect::<Vec<_>>())?;
-    }
+async fn better_along(
+    evaluator: Evaluator<'_>,
+    here: &Rc<Sample>,
+    axis: usize,
+) -> Option<Rc<Sample>> {
+    let line = scan_axis(evaluator, here, axis, |sample| sample.score.value, true).await;
     let best = line.into_iter().min_by(|a, b| a.score.order(b.score))?;
     let is_elsewhere = (best.position[axis] - here.position[axis]).abs() > NEAR;
     (best.score < here.score && is_elsewhere).then_some(best)
-}
-
-/// The middles of the gaps in a profile of places and values where the gentlest parabola would dip
-/// below the least value (STEP: Swarzberg, Seront and Bersini, 1994).
-fn likeliest_dips(profile: &[(f64, f64)]) -> Option<Vec<f64>> {
-    /// The parabolas aim below the least value by this share of its lead over this quantile. Less
-    /// would only make the least value more exact, and more would ignore it.
-    const AIM_SHARE: f64 = 0.04;
-    const AIM_QUANTILE: f64 = 0.3;
-    let mut values: Vec<f64> = profile.iter().map(|&(_, value)| value).collect();
-    values.sort_by(f64::total_cmp);
-    let aim = values.first()? - AIM_SHARE * (quantile(&values, AIM_QUANTILE) - values[0]);
-    let steepness = |gap: &[(f64, f64)]| {
-        ((gap[0].1 - aim).sqrt() + (gap[1].1 - aim).sqrt()) / (gap[1].0 - gap[0].0)
-    };
-    let gentlest = ranking(&profile.windows(2).map(steepness).collect::<Vec<_>>());
-    let middle = |&gap: &usize| profile[gap].0.midpoint(profile[gap + 1].0);
-    Some(gentlest.iter().take(POINTS_PER_ROUND).map(middle).collect())
 }
