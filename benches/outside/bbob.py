@@ -7,9 +7,8 @@ from typing import Any
 
 import ioh
 import numpy as np
-from modcma import c_maes
-
 from common import Json, box, heading, ioh_objective, journal_values, on_all_cores, row, run, scratch
+from modcma import c_maes
 
 TARGETS = [10 ** (2 - step / 5) for step in range(51)]
 BUDGETS = [100, 1_000, 10_000]

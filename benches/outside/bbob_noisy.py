@@ -12,7 +12,6 @@ from typing import Any
 import cma
 import cocoex
 import numpy as np
-
 from bbob import BUDGETS, shares
 from common import Spent, box, heading, on_all_cores, row, run, scratch, worker_objective
 

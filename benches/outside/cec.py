@@ -9,7 +9,6 @@ from typing import Any
 
 import ioh
 import numpy as np
-
 from common import Json, box, flagged_best, heading, ioh_objective, on_all_cores, row, run, scratch
 
 ACCURACIES = [1e-1, 1e-2, 1e-3, 1e-4, 1e-5]

@@ -9,10 +9,9 @@ from typing import Any
 
 import cma
 import numpy as np
-from scipy.optimize import minimize
-
 from bbob import config, load, share
 from common import Spent, heading, journal_values, on_all_cores, row, run, scratch
+from scipy.optimize import minimize
 
 BUDGETS = [10, 20, 50, 100]
 Peer = Callable[[Callable[[Any], float], Any, int], object]

@@ -6,10 +6,9 @@ from collections.abc import Callable
 from statistics import median
 
 import numpy as np
+from common import Json, heading, row, run, scratch
 from numpy.typing import NDArray
 from scipy.optimize import least_squares
-
-from common import Json, heading, row, run, scratch
 
 Array = NDArray[np.float64]
 # The data, the config's model and variables, the least sum of squares, and the peer, which returns its own.

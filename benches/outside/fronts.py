@@ -143,7 +143,10 @@ def network(options: argparse.Namespace) -> None:
     for mode in ["trained", "consensus", "frozen", "off"]:
         runs = [
             [
-                igd(search(name, options.re, False, calls, seed=seed, model={"mode": mode}).fun, load(name, options.re)[2])
+                igd(
+                    search(name, options.re, False, calls, seed=seed, model={"mode": mode}).fun,
+                    load(name, options.re)[2],
+                )
                 for calls in [1_000, 5_000]
             ]
             for name in options.names

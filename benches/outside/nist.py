@@ -9,10 +9,9 @@ from pathlib import Path
 from statistics import geometric_mean, median
 
 import numpy as np
+from common import Json, box, heading, row, run, scratch
 from numpy.typing import NDArray
 from scipy.optimize import differential_evolution, least_squares
-
-from common import Json, box, heading, row, run, scratch
 
 FUNCTIONS = {name: getattr(np, name) for name in ["exp", "log", "sin", "cos", "arctan", "pi"]}
 # Lanczos1 is an exact fit, whose sum of squares and standard errors are rounding alone.

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import cma
 import numpy as np
-
 from common import HERE, Json, box, flagged_best, heading, on_all_cores, row, run, scratch, worker_objective
 from noisy_worker import FUNCTIONS, Function, spoiled
 

@@ -3,12 +3,17 @@
 import argparse
 import csv
 import json
+import math
 import random
 import signal
 import subprocess
 import sys
 import time
 from pathlib import Path
+
+import deepigen
+import numpy as np
+from scipy.optimize import differential_evolution
 
 from common import BINARY, Json, box, heading, row, run, scratch
 
@@ -50,11 +55,16 @@ def calls(folder: Path) -> set[tuple[str, ...]]:
 
 def kills(folder: Path) -> None:
     runs, each, workers = 20, 10, 4
-    job = config(
-        folder, 500, ["sh", "-c", f"echo >> paid; sleep 0.01; echo $* | awk '{AWK}'", "sh", *POINT], workers=workers
-    )
+    pay = f"echo >> {folder}/paid; sleep 0.01"
+    exact = config(folder, 500, ["sh", "-c", f"{pay}; echo $* | awk '{AWK}'", "sh", *POINT], workers=workers)
+    point = " ".join("{" + placeholder + "}" for placeholder in POINT)
+    add_noise = """awk '{ srand({{seed}}); print "cost:", $1 + rand() }'"""
+    (folder / "deck.in").write_text(f"{pay}; echo {point} | awk '{AWK}' | {add_noise}")
+    deck = {"templates": {"deck": str(folder / "deck.in")}, "read": {"value": "cost: (.*)"}}
+    noisy = config(folder, 500, ["sh", "deck"], workers=workers, **deck)
     same = killed = lost = repeated = 0
     for seed in range(runs):
+        job = noisy if seed % 2 else exact
         whole = run({**job, "seed": seed}, folder / f"whole-{seed}")
         (folder / "paid").write_text("")
         (folder / "job.json").write_text(json.dumps({**job, "seed": seed}))
@@ -74,7 +84,7 @@ def kills(folder: Path) -> None:
         lost += len(seen - calls(out))
         repeated += len((folder / "paid").read_text()) - 500
     outcome = f"{same} of {runs} runs the same; {lost} replies lost; {repeated / killed:.1f} calls repeated per kill"
-    row(f"{killed} kills at random moments, {workers} workers", outcome)
+    row(f"{killed} kills at random moments, {workers} workers, half with a deck and noise", outcome)
 
 
 def usage(folder: Path) -> None:
@@ -112,8 +122,25 @@ def overhead(folder: Path) -> None:
     row(f"resuming a journal of {count} calls", f"{time.perf_counter() - started:.2f} s")
 
 
+def from_python(folder: Path) -> None:
+    def ripples(x: np.typing.NDArray[np.float64]) -> float:
+        return sum(z * z - 10 * math.cos(math.tau * z) for z in x.tolist())
+
+    for count, calls in [(2, 2_000), (5, 2_000), (5, 20_000), (20, 20_000), (5, 200_000)]:
+        bounds, ratios = [(-4, 6)] * count, []
+        for seed in range(8001, 8006):
+            started = time.perf_counter()
+            made = deepigen.minimize(ripples, bounds, evaluations=calls, seed=seed).nfev
+            ours = (time.perf_counter() - started) / made
+            started = time.perf_counter()
+            made = differential_evolution(ripples, bounds, maxiter=calls // (15 * count), tol=0, rng=seed).nfev
+            ratios.append((ours / ((time.perf_counter() - started) / made), ours))
+        ratio, ours = sorted(ratios)[len(ratios) // 2]
+        row(f"`minimize`, {count} variables, {calls} calls", f"{1e6 * ours:.0f} µs a call, {ratio:.2f} of scipy's DE")
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in [kills, usage, overhead]}
+    parts = {part.__name__: part for part in [kills, usage, overhead, from_python]}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     heading("what", "measured")

@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 
 import maingopy
 import pyscipopt
-
 from common import box, heading, row, run, scratch
 
 GAP = 1e-6

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-
 from common import BINARY, CONFIGS, Json, heading, row, scratch
 
 # A name, a config or the words of a command, and how often to time it.

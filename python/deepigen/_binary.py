@@ -37,7 +37,7 @@ def location() -> str:
     return next(str(file.locate()) for file in files("deepigen") or [] if file.name == "deepigen")
 
 
-def encode(config: Json) -> bytes:
+def encode(config: object) -> bytes:
     def plain(value: Any) -> Any:
         return os.fspath(value) if isinstance(value, os.PathLike) else value.tolist()
 

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use deepigen::config::{Document, Job};
 use deepigen::record::{Folder, manual};
+use deepigen::table::Source;
 use deepigen::{Result, limits, refuse};
 
 use super::run::Manner;
@@ -72,13 +73,18 @@ impl Ask {
                 self.folder.display()
             ));
         }
-        terminal::print(&manual::ask(&job, &folder, &ended, self.count.map(usize::from))?)
-            .map(|()| DONE)
+        let table = manual::ask(&job, &folder, &ended, self.count.map(usize::from))?;
+        drop(folder);
+        terminal::print(&table).map(|()| DONE)
     }
 }
 
 impl Tell {
     pub fn run(self) -> Result<u8> {
+        // In a pipeline from `ask`, the folder is free only once the table has ended.
+        if Source::is_stream(&self.table) {
+            Source::streamed(&self.table)?;
+        }
         let (document, job, folder) = open(&self.folder, None)?;
         manual::tell(&job, &folder, &self.table)?.iter().for_each(|note| terminal::note(note));
         self.manner.execute(&job, &document, &folder, &Signals::catch()?)

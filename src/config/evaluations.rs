@@ -137,10 +137,10 @@ pub fn read(
         Ok(Some(Row { line: table.lines[row], id: id.map(|&id| id as u64), point, reply }))
     };
     let (mut rows, mut notes, mut unfit) = (Vec::new(), table.notes.clone(), Vec::new());
-    for row in 0..table.lines.len() {
+    for (row, line) in table.lines.iter().enumerate() {
         match read_row(row) {
             Ok(read) => rows.extend(read),
-            Err(cause) => unfit.push(format!("line {}: {cause}", table.lines[row])),
+            Err(cause) => unfit.push(format!("line {line}: {cause}")),
         }
     }
     match (unfit.first(), purpose) {

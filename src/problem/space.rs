@@ -171,6 +171,17 @@ impl Space {
         self.axis_domain(axis).stepped(position * axis.unit, steps) / axis.unit
     }
 
+    /// The position of a lattice's point by its number, from 0 to below [`Self::size`].
+    pub fn numbered(&self, axes: &[Axis], mut number: u64) -> Vec<f64> {
+        let along = |axis: &Axis| {
+            let levels = axis.levels.unwrap_or(1);
+            let level = number % levels;
+            number /= levels;
+            self.stepped(axis, axis.low, level as i64)
+        };
+        axes.iter().map(along).collect()
+    }
+
     pub fn position(&self, point: &[f64]) -> Vec<f64> {
         let locate = |axis| self.axis_domain(axis).position(point[axis.coordinate]);
         self.axes.iter().map(locate).collect()

@@ -85,8 +85,7 @@ impl Folder {
             Err(error) => error.kind() == ErrorKind::NotADirectory,
         };
         // The second look is under the lock, for two runs that start at once.
-        let folder =
-            if occupied() { None } else { Some(Self::claim(path)?).filter(|_| !occupied()) };
+        let folder = (!occupied()).then(|| Self::claim(path)).transpose()?.filter(|_| !occupied());
         let path = path.display();
         let taken = || {
             format!(

@@ -32,17 +32,23 @@ fn the_commands_in_the_readme_and_the_docs_work() {
 
 #[test]
 fn the_readme_shows_real_output() {
-    let (readme, done) = (
-        std::fs::read_to_string(repository("README.md")).unwrap(),
-        Lab::new().shell("deepigen init bumpy >&2; deepigen run --config bumpy.json"),
-    );
-    for row in done.out.lines().skip(1).take(2) {
-        let value = row.split_whitespace().nth(1).unwrap();
-        assert!(
-            row.ends_with("best") && row.contains("1.3932491") && readme.contains(value),
-            "{row}"
-        );
+    let (lab, readme) = (Lab::new(), std::fs::read_to_string(repository("README.md")).unwrap());
+    // The last digits of a value differ between processors, so rows are compared by their other numbers.
+    let numbers = |text: &str| {
+        let rows = text.lines().filter(|row| row.ends_with("best") || row.contains(" to "));
+        let cells = rows.flat_map(|row| row.split_whitespace().skip(2).take(2));
+        let rounded = cells.filter_map(|cell| Some(format!("{:.3}", cell.parse::<f64>().ok()?)));
+        rounded.collect::<std::collections::BTreeSet<_>>()
+    };
+    let (blocks, mut shown) = (Vec::from_iter(readme.split("```").skip(1).step_by(2)), 0);
+    for [commands, output] in blocks.array_windows() {
+        if let Some((commands, output)) = commands.strip_prefix("sh").zip(output.strip_prefix("text")) {
+            let printed = numbers(&lab.shell(commands).exits(0).out);
+            assert!(numbers(output).len() > 2 && numbers(output).is_subset(&printed), "{printed:?}");
+            shown += 1;
+        }
     }
+    assert_eq!(shown, 3);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use deepigen::config::{Document, Job};
+use deepigen::config::{Document, Job, Scorer};
 use deepigen::problem::Call;
 use deepigen::problem::program::{Program, ReplyFormat};
 use deepigen::problem::{Detail, Outputs, Reply};
@@ -14,6 +14,7 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use crate::support::*;
+use crate::tables::{clean_rows, workbook};
 
 /// Text glued from the `|`-separated tokens, with the odd arbitrary character.
 fn soup(tokens: &'static str, most: usize) -> impl Strategy<Value = String> {
@@ -49,6 +50,10 @@ fn search_briefly(mut job: Job) {
         &mut (),
     );
     assert!(outcome.error.is_none() && outcome.counts.evaluations <= 400);
+    for listed in &outcome.front {
+        assert!(listed.values.iter().all(|value| value.is_finite()));
+        assert!(listed.point.iter().all(|x| x.abs() <= 6.0));
+    }
     for optimum in outcome.optima {
         let space = &job.problem.space;
         assert_eq!(
@@ -146,6 +151,20 @@ fn tables() {
 }
 
 #[test]
+fn workbooks_and_groups() {
+    const TOKENS: &str = "<|>|/|\"|A|Z|0|9|99999|-|.|e| t=\"s\"| s=\"1\"|&|é";
+    let lab = Lab::new();
+    fuzz(damaged(damaged(Just(clean_rows()), TOKENS), TOKENS), |rows| {
+        lab.write("d.xlsx", workbook(&rows));
+        let fit = json!({"data": lab.path("d.xlsx"), "model": "y ~ a"});
+        let config = json!({"objective": {"fit": fit}, "variables": [{"name": "a", "by": "x"}]});
+        if let Ok(job) = document(config).build() {
+            assert!((1..=rows.matches("<row").count()).contains(&job.problem.space.names().len()));
+        }
+    });
+}
+
+#[test]
 fn journals() {
     const JOURNAL: &str = "evaluation,seconds,status,value,x,y,message\n1,0.1,ok,2.5,1.0,-2.0,\n2,0.2,failed,,0.5,0.5,\"a, b\"\n";
     const TOKENS: &str = ",|\n|\"|ok|timeout|1|-|nan|1e999|\r";
@@ -161,6 +180,47 @@ fn journals() {
             }
         },
     );
+}
+
+#[test]
+fn decks_patterns_and_earlier_evaluations() {
+    const TOKENS: &str = "{{|}}|x|y|seed|[1]|(|)|\\S|+|*|^|,|;| |\n|1|-|failed|1e999|value|é";
+    let near = |text: &str| prop_oneof![Just(text.to_owned()), damaged(Just(text.into()), TOKENS)];
+    let (deck, pattern) = (near("r1 {{x}} {{ y }} {{seed}}"), near("^cost = (\\S+)"));
+    let lab = Lab::new();
+    fuzz((deck, pattern, near("x,y,value\n1,2,3\n-4,0.5,failed\n")), |(deck, pattern, table)| {
+        lab.write("deck", deck);
+        lab.write("old.csv", table);
+        let program = json!({"command": ["true"], "templates": {"in": lab.path("deck")}, "read": {"value": pattern}});
+        let config = json!({
+            "objective": {"program": program},
+            "variables": himmelblau("")["variables"],
+            "start": {"table": lab.path("old.csv")},
+        });
+        if let Ok(Job { scorer: Scorer::Simulator(simulator), .. }) = document(config).build() {
+            assert!(simulator.earlier.iter().flat_map(|row| &row.point).all(|x| x.abs() <= 6.0));
+            assert!(simulator.decks[0].coordinates().all(|coordinate| coordinate < 2));
+        }
+    });
+}
+
+#[test]
+fn fronts() {
+    let objective =
+        word("x|-x|x*y|1|x^2+y^2|sqrt(x)|1/y|floor(x)|abs(y-1)|1e300*x|1e-300*y|sin(9*x)");
+    let changes = word(
+        "seed=2|front_size=2|variables.x.step=1|variables.y.step=2|variables.y.min=6|method=paper|constraints=[\"x==y\"]",
+    );
+    let inputs = (prop::collection::vec(objective, 2..=5), prop::collection::vec(changes, 0..3));
+    fuzz(inputs, |(objectives, changes)| {
+        let named = objectives.iter().enumerate();
+        let named: Value =
+            named.map(|(index, text)| (format!("f{index}"), json!({"minimize": text}))).collect();
+        let mut config =
+            document(json!({"objectives": named, "variables": himmelblau("")["variables"]}));
+        changes.iter().for_each(|change| config.assign(change).unwrap());
+        search_briefly(config.build().unwrap());
+    });
 }
 
 #[test]

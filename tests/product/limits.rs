@@ -99,3 +99,48 @@ fn oversized_and_deeply_nested_files_are_refused() {
     lab.deepigen("run --config huge").exits(2).complains("limit of 128 MB");
     lab.deepigen("run --fit y~a --data huge --var a=0..1").exits(2).complains("limit of");
 }
+
+#[test]
+fn decks_patterns_and_fronts_past_their_limits_are_refused() {
+    let lab = Lab::new();
+    std::fs::File::create(lab.path("huge")).unwrap().set_len(4 << 30).unwrap();
+    lab.write("wide", "{{x}}".repeat(1_001));
+    let many = |count: usize, each: Value| -> Value {
+        (0..count).map(|index| (format!("n{index}"), each.clone())).collect()
+    };
+    let program = |keys: Value| json!({"objective": {"program": keys}});
+    let cases = [
+        (program(json!({"templates": {"deck": lab.path("huge")}})), "limit of 64 MB"),
+        (program(json!({"templates": {"deck": lab.path("wide")}})), "limit of 1000000 values"),
+        (program(json!({"templates": many(101, json!(lab.path("wide")))})), "limit of 100 files"),
+        (program(json!({"read": many(1_001, json!("a"))})), "limit of 1000 outputs"),
+        (program(json!({"read": {"value": "((\\w{999}){999}){999}"}})), "size limit"),
+        (program(json!({"read": {"value": "(".repeat(99_999)}})), "read.value"),
+        (json!({"objectives": many(6, json!({"minimize": "a"}))}), "from 2 to 5"),
+        (json!({"objectives": many(2, json!({"minimize": "a"})), "front_size": 1e9}), "2000"),
+        (json!({"start": {"table": lab.path("huge")}}), "limit of 256 MB"),
+    ];
+    let base = json!({
+        "objective": {"program": {"command": ["true", "{x}"]}},
+        "variables": [{"name": "x", "count": 1_000, "min": 0, "max": 1}],
+    });
+    for (changes, words) in cases {
+        capped(&with(base.clone(), changes)).exits(2).complains(words);
+    }
+}
+
+#[test]
+fn told_tables_and_groups_past_their_limits_are_refused() {
+    let lab = Lab::new();
+    let rows: String = (0..100_001).map(|row| format!("0.5,{row}\n")).collect();
+    lab.write("long.csv", format!("x,value\n{rows}"));
+    let manual = json!({"objective": {"manual": {}}, "variables": variables(&[("x", 0.0, 1.0)])});
+    lab.write("c.json", manual.to_string());
+    lab.deepigen("ask m --config c.json --count 1001").exits(2).complains("1000");
+    lab.deepigen("ask m --config c.json").exits(0);
+    lab.shell("ulimit -v 2000000; deepigen tell m long.csv").exits(2).complains("100000 rows");
+    let fit = json!({"data": lab.path("long.csv"), "model": "x ~ a"});
+    capped(&json!({"objective": {"fit": fit}, "variables": [{"name": "a", "by": "value"}]}))
+        .exits(2)
+        .complains("1000");
+}

@@ -138,39 +138,52 @@ fn a_piped_table_is_kept_for_the_report_and_a_resume() {
     lab.deepigen("resume r").exits(0).prints("1.35");
 }
 
-#[test]
-fn a_workbook_is_read_from_the_sheet_that_has_the_columns() {
+/// A workbook whose second sheet, `Data`, has these `rows` of XML under the header x, y.
+pub fn workbook(rows: &str) -> Vec<u8> {
+    const KINDS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
+    const SHEETS: &str = r#"<sheet name="Notes" r:id="a"/><sheet name="Data" r:id="b"/>"#;
     let text = |place: &str, text: &str| {
         format!(r#"<c r="{place}" t="inlineStr"><is><t>{text}</t></is></c>"#)
     };
+    let sheet = |rows: String| format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
+    let link = |id: &str, kind: &str, target: &str| {
+        format!(r#"<Relationship Id="{id}" Type="{KINDS}/{kind}" Target="{target}"/>"#)
+    };
+    let links = |links: String| format!("<Relationships>{links}</Relationships>");
+    let to_sheet = |id: &str| link(id, "worksheet", &format!("worksheets/{id}.xml"));
+    let header = text("B3", "x") + &text("D3", "y");
+    let parts = [
+        ("_rels/.rels", links(link("w", "officeDocument", "xl/workbook.xml"))),
+        ("xl/workbook.xml", format!("<workbook><sheets>{SHEETS}</sheets></workbook>")),
+        ("xl/_rels/workbook.xml.rels", links(to_sheet("a") + &to_sheet("b"))),
+        ("xl/worksheets/a.xml", sheet(format!(r#"<row r="1">{}</row>"#, text("A1", "In May")))),
+        ("xl/worksheets/b.xml", sheet(format!(r#"<row r="3">{header}</row>{rows}"#))),
+    ];
+    let mut workbook = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
+    for (name, content) in parts {
+        workbook.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
+        workbook.write_all(content.as_bytes()).unwrap();
+    }
+    workbook.finish().unwrap().into_inner()
+}
+
+pub fn clean_rows() -> String {
     let row = |(line, row): (usize, &str)| {
         let (x, y) = row.split_once(',').unwrap();
         format!(
             r#"<row r="{line}"><c r="B{line}"><v>{x}</v></c><c r="D{line}"><v>{y}</v></c></row>"#
         )
     };
-    let rows: String = (4..).zip(CLEAN.lines().skip(1)).map(row).collect();
-    let sheet = |rows: String| format!("<worksheet><sheetData>{rows}</sheetData></worksheet>");
-    let link = |id: &str, kind: &str, target: &str| {
-        format!(
-            r#"<Relationship Id="{id}" Type="http://schemas.openxmlformats.org/officeDocument/2006/relationships/{kind}" Target="{target}"/>"#
-        )
-    };
-    let parts = [
-("_rels/.rels", format!("<Relationships>{}</Relationships>", link("w", "officeDocument", "xl/workbook.xml"))),
-("xl/workbook.xml", r#"<workbook><sheets><sheet name="Notes" r:id="a"/><sheet name="Data" r:id="b"/></sheets></workbook>"#.into()),
-("xl/_rels/workbook.xml.rels", format!("<Relationships>{}{}</Relationships>", link("a", "worksheet", "worksheets/a.xml"), link("b", "worksheet", "worksheets/b.xml"))),
-("xl/worksheets/a.xml", sheet(format!(r#"<row r="1">{}</row>"#, text("A1", "Measured in May")))),
-("xl/worksheets/b.xml", sheet(format!(r#"<row r="3">{}{}</row>{rows}"#, text("B3", "x"), text("D3", "y")))),
-];
-    let mut workbook = zip::ZipWriter::new(std::io::Cursor::new(Vec::new()));
-    for (name, content) in parts {
-        workbook.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();
-        workbook.write_all(content.as_bytes()).unwrap();
-    }
-    let (lab, bytes) = (Lab::new(), workbook.finish().unwrap().into_inner());
+    (4..).zip(CLEAN.lines().skip(1)).map(row).collect()
+}
+
+#[test]
+fn a_workbook_is_read_from_the_sheet_that_has_the_columns() {
+    let (lab, bytes) = (Lab::new(), workbook(&clean_rows()));
     let result = line(&lab, &bytes, "--json --out r").exits(0).complains("the sheet `Data`").json();
     assert_best_at(&result, &[[0.95, 1.35]], 1e-9);
     assert_eq!(lab.table("r/fitted.csv")[0]["line"], "4");
     line(&lab, &bytes[..bytes.len() / 2], "").exits(2).complains("not an .xlsx workbook");
+    let far_corner = r#"<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>"#;
+    line(&lab, workbook(far_corner), "").exits(2).complains("limit of 256 MB");
 }

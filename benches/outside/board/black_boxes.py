@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-import numpy as np
-
 import bbob
 import cec
-from board.trial import PEAK_RATIO, TARGETS, Figures, Setup, Trial
+import numpy as np
 from common import Json, flagged_best
+
+from board.trial import PEAK_RATIO, TARGETS, Figures, Setup, Trial
 
 # Each seed draws one of this many shifts and rotations of a BBOB function.
 INSTANCES = 100

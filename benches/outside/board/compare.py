@@ -5,8 +5,9 @@ from collections import defaultdict
 from dataclasses import dataclass
 from statistics import fmean, stdev
 
-from board.trial import Figure, Figures
 from common import Json, heading, row
+
+from board.trial import Figure, Figures
 
 # A change is marked when it exceeds this many standard errors.
 SIGNIFICANT = 2

@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from common import Json, flagged_best
 from scipy.optimize import least_squares
 
 from board.trial import RIGHT, SECONDS, Figures, Setup, Trial
-from common import Json, flagged_best
 
 # The column t runs from 0 to this.
 DURATION = 10

@@ -3,13 +3,13 @@
 import json
 from pathlib import Path
 
+import cec
 import numpy as np
+import study
+from common import CONFIGS, Json, flagged_best
 from scipy.stats import ortho_group
 
-import cec
-import study
 from board.trial import COST, ERROR, LAST_FOUND, REACHED, SECONDS, TWINS, Figures, Setup, Trial, cost, verdict
-from common import CONFIGS, Json, flagged_best
 
 # Evaluations after which a run gives up on its target. Its cost is then what it spent.
 BUDGET = 400_000

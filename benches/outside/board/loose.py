@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from common import HERE, Json, box, flagged_best, worker_objective
 
 from board.trial import COST, Figures, Setup, Trial, cost, verdict
-from common import HERE, Json, box, flagged_best, worker_objective
 
 # Units and the value's scale lie within this many powers of ten of 1.
 UNIT_DECADES = 6

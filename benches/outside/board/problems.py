@@ -3,12 +3,13 @@
 The numbers of seeds make the whole list take about five minutes on two cores.
 """
 
+from study import OPTIMA
+
 from board.black_boxes import niching, targets
 from board.fits import fit
 from board.formulas import boxed, builtin, bundled, rotated, tied, to_target, twins
 from board.loose import Textbook, loose
 from board.trial import Problem
-from study import OPTIMA
 
 RASTRIGIN = "sum(j=1..n, z(j)^2 + 10 - 10*cos(2*pi*z(j)))"
 ACKLEY = "20 - 20*exp(-0.2*sqrt(sum(j=1..n, z(j)^2)/n)) + exp(1) - exp(sum(j=1..n, cos(2*pi*z(j)))/n)"

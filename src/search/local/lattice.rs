@@ -2,10 +2,11 @@
 
 use std::rc::Rc;
 
+use rand::RngExt;
 use rand::seq::SliceRandom;
-use rand::{Rng, RngExt};
 
 use super::descent::descend;
+use super::valley::Valley;
 use super::{Finish, Optimum, RefineOptions, Shape};
 use crate::problem::{Axis, Detail, Sample, Score};
 use crate::search::runtime::Evaluator;
@@ -24,6 +25,7 @@ struct Climb<'a> {
     here: Optimum,
     /// The least that a neighbour's value differs by.
     least_gap: f64,
+    valley: Valley,
 }
 
 pub async fn climb(
@@ -76,7 +78,15 @@ impl<'a> Climb<'a> {
             RefineOptions { known: None, ..options },
             evaluator.continuous_axes().next().is_some(),
         );
-        Self { evaluator, options, is_mixed, is_thorough: false, here, least_gap: f64::INFINITY }
+        Self {
+            evaluator,
+            options,
+            is_mixed,
+            is_thorough: false,
+            here,
+            least_gap: f64::INFINITY,
+            valley: Valley::default(),
+        }
     }
 
     async fn run(mut self) -> Optimum {
@@ -109,12 +119,11 @@ impl<'a> Climb<'a> {
                     && !self.is_mixed
                     && strides.len() > 1
                     && !evaluator.space().is_small();
-                let shifts = if is_guided {
-                    self.gentle_shifts().await
-                } else {
-                    pair_shifts(evaluator, &strides)
+                let has_gained = match is_guided {
+                    true => self.try_valley().await,
+                    false => self.try_shifts(pair_shifts(evaluator, &strides)).await,
                 };
-                if !self.try_shifts(shifts).await && !self.try_shifts(self.leaps()).await {
+                if !has_gained && !self.try_shifts(self.leaps()).await {
                     break;
                 }
             }
@@ -158,51 +167,14 @@ impl<'a> Climb<'a> {
         shifts
     }
 
-    /// Shifts of a few steps along three axes that the slopes say are feasible and only just
-    /// downhill. Where every single step is uphill, these stay on the floor of a narrow valley.
-    async fn gentle_shifts(&self) -> Vec<Shift> {
-        /// So many are drawn, which costs time, and the most level are scored, which costs calls.
-        const DRAWN: usize = 300;
-        const KEPT: usize = 24;
-        const MOST_STEPS: usize = 4;
-        let evaluator = self.evaluator;
-        let here = evaluator.score(self.here.position().into(), Detail::Gradients).await;
-        let step = |(axis, &z): (&Axis, &f64)| {
-            let [up, down] = [1, -1].map(|way| (evaluator.space().stepped(axis, z, way) - z).abs());
-            up.max(down)
-        };
-        let steps: Vec<f64> = evaluator.axes().iter().zip(&here.position).map(step).collect();
-        let change = |output: usize, shift: &[(usize, i64)]| {
-            let by_axis = |g: &[f64]| shift.iter().map(|&(a, k)| g[a] * steps[a] * k as f64).sum();
-            here.gradient(output).map_or(0.0, by_axis)
-        };
-        let (mut rng, mut shifts) = (evaluator.rng(), Vec::with_capacity(DRAWN));
-        for _ in 0..DRAWN {
-            // One draw, taken apart, is several times faster than a draw for each choice.
-            let mut digits = rng.next_u64();
-            let mut digit = |base: usize| {
-                let wide = u128::from(digits) * base as u128;
-                digits = wide as u64;
-                (wide >> u64::BITS) as usize
-            };
-            let most = 1 + digit(MOST_STEPS);
-            let mut shift =
-                [(); 3].map(|()| (digit(steps.len()), digit(2 * most + 1) as i64 - most as i64));
-            if change(0, &shift) > 0.0 {
-                shift.iter_mut().for_each(|(_, count)| *count = -*count);
-            }
-            let (mut constraints, fall) = (here.constraints.iter().enumerate(), -change(0, &shift));
-            let [a, b, c] = shift.map(|(axis, _)| axis);
-            if ((a != b && b != c && a != c) || steps.len() == 2)
-                && fall > 0.0
-                && constraints.all(|(index, c)| c + change(1 + index, &shift) <= c.max(0.0))
-            {
-                shifts.push((fall, shift));
-            }
-        }
-        shifts.sort_unstable_by(|a, b| a.0.total_cmp(&b.0));
-        shifts.dedup_by(|a, b| a.0 == b.0);
-        shifts.into_iter().take(KEPT).map(|(_, shift)| shift.into()).collect()
+    /// Returns whether a walk along the valley that `here` lies in has gained.
+    async fn try_valley(&mut self) -> bool {
+        let (start, score) = (&self.here.sample, self.here.score);
+        let gap = if self.least_gap.is_finite() { self.least_gap } else { 0.0 };
+        let rim = Score { value: score.value + gap, ..score };
+        let Some(better) = self.valley.walk(self.evaluator, start, rim).await else { return false };
+        (self.here, self.least_gap) = (Optimum::at(better, Finish::Converged), f64::INFINITY);
+        true
     }
 
     /// Takes the first of `shifts` that gains, trying the likeliest first. Returns whether one did.

@@ -2,7 +2,8 @@
 //!
 //! - The numerical cores take plain values: `bfgs`, `gauss_newton`, `qp`, `cma`, `shrinking_cloud`.
 //! - The refiners drive them with an evaluator: `descent` (by `newton`, `merit`, `differences`,
-//!   `warp`, `scaling` and `restoration`), `roots`, `trail`, `lattice`, `branch` and `sampling`. This file chooses among them.
+//!   `warp`, `scaling` and `restoration`), `roots`, `trail`, `lattice` (by `valley`), `branch`
+//!   and `sampling`. This file chooses among them.
 //! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
 //!   `returns` and `escape`.
 //! - `profile` finds the confidence intervals of a fit, `projection` takes a point onto a front, and
@@ -41,6 +42,7 @@ mod shrinking_cloud;
 mod surrogate;
 mod trail;
 mod trust;
+mod valley;
 mod warp;
 
 use std::rc::Rc;

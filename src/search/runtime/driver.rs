@@ -174,7 +174,7 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
         let (rng, log) = (self.run.rng().clone(), self.run.log.borrow().clone());
         let snapshot = Snapshot { rng, seconds: self.seconds(), log, tally: &*self.run.tally() };
         let state = (snapshot, self.planner);
-        self.observer.checkpoint(&|| postcard::to_stdvec(&state).unwrap_or_default())
+        self.observer.checkpoint(&|| postcard::to_vec(&state).unwrap_or_default())
     }
 
     /// Completes a generation's own figures with the run's.

@@ -389,8 +389,7 @@ impl Gate {
                     && (best.score.value - sample.score.value).abs() <= rounding
             };
             if best.as_ref().is_some_and(is_level) {
-                tied_points
-                    .extend(Some(sample.clone()).filter(|_| tied_points.len() < limits::TIES));
+                tied_points.extend((tied_points.len() < limits::TIES).then(|| sample.clone()));
             } else if is_better {
                 *tied_points = vec![sample.clone()];
             }

@@ -15,6 +15,8 @@ use crate::vector::{add_scaled, difference, distance, extent, squared_distance};
 const STEEPEST_TRADE: f64 = 1e9;
 /// A gain of this share of the ranges is news.
 pub const NEWS: f64 = 1e-3;
+/// Positions within this share of the width are taken to be on one set.
+const NEARBY: f64 = 0.1;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Member {
@@ -136,11 +138,31 @@ impl Archive {
         (gain > self.margin * self.objectives as f64 && loss <= allowed).then_some(gain)
     }
 
-    /// Whether it is feasible, and no member beats it.
-    pub fn admits(&self, sample: &Sample) -> bool {
+    /// Whether a rough point of a twin stays, though a point elsewhere has this `gain` on it. It would
+    /// tie once refined.
+    fn is_spared(&self, rough: &Sample, piece: Option<usize>, other: &Sample, gain: f64) -> bool {
+        /// As a share of the finest spacing.
+        const ROUGHNESS: f64 = 0.3;
+        gain < ROUGHNESS * self.finest
+            && piece.is_some_and(|piece| self.pieces.get(piece).is_some_and(|piece| piece.is_twin))
+            && distance(&rough.position, &other.position) > NEARBY * self.width
+    }
+
+    /// By how much a sample at this place beats a member, if it does.
+    fn gain_on(&self, member: &Member, sample: &Sample, place: &Place) -> Option<f64> {
+        self.gain(place, &member.place).filter(|&gain| {
+            member.is_exact || !self.is_spared(&member.sample, member.piece, sample, gain)
+        })
+    }
+
+    /// Whether it is feasible, and no member beats it. It may be a rough point of a `piece`.
+    pub fn admits(&self, sample: &Sample, piece: Option<usize>) -> bool {
         let place = self.place(sample);
-        sample.score.is_feasible()
-            && self.members.iter().all(|member| self.gain(&member.place, &place).is_none())
+        let allows = |member: &Member| {
+            self.gain(&member.place, &place)
+                .is_none_or(|gain| self.is_spared(sample, piece, &member.sample, gain))
+        };
+        sample.score.is_feasible() && self.members.iter().all(allows)
     }
 
     /// By how much all of its objectives would have to improve for nothing to dominate it.
@@ -224,14 +246,16 @@ impl Archive {
     /// Adds a point to a piece, unless it is beaten.
     pub fn add(&mut self, sample: Rc<Sample>, piece: usize, is_exact: bool) -> bool {
         let place = self.place(&sample);
-        if !self.admits(&sample) {
+        if !self.admits(&sample, (!is_exact).then_some(piece)) {
             return false;
         }
         let mut members = std::mem::take(&mut self.members);
         let is_replaced = |member: &Member| {
             member.sample.point == sample.point && member.piece.is_none_or(|own| own == piece)
         };
-        members.retain(|member| self.gain(&place, &member.place).is_none() && !is_replaced(member));
+        members.retain(|member| {
+            self.gain_on(member, &sample, &place).is_none() && !is_replaced(member)
+        });
         self.members = members;
         self.push(Member { is_exact, ..Member::new(sample, place, Some(piece)) });
         true
@@ -247,14 +271,12 @@ impl Archive {
         const STILL_EXACT: f64 = 100.0;
         /// A smaller gain is not worth a new piece.
         const SLIGHT: f64 = 1e-4;
-        /// As a share of the width.
-        const NEARBY: f64 = 0.1;
         let (place, mut ties, mut beaten) = (self.place(sample), 0, Vec::new());
         let (mut lead, mut squared_gap, mut ideal) =
             (f64::INFINITY, f64::INFINITY, [f64::INFINITY; limits::OBJECTIVES]);
         for (index, member) in self.members.iter().enumerate().rev() {
             let ahead = lag(&member.place, &place, self.objectives);
-            if let Some(gain) = self.gain(&place, &member.place) {
+            if let Some(gain) = self.gain_on(member, sample, &place) {
                 beaten.push((index, gain));
             } else if ahead < self.finest
                 && (self.gain(&member.place, &place).is_some()

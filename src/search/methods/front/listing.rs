@@ -1,6 +1,6 @@
 //! The front as users are given it: for each set, the point nearest to each site.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use super::archive::{Archive, Member};
 use super::lineup::Lineup;
@@ -67,20 +67,33 @@ fn keep_nearer<'a>(row: &mut Row<'a>, site: usize, offered: (f64, &'a Member)) {
         .or_insert(offered);
 }
 
+/// The sites at which `other` has a point too, from elsewhere.
+fn rivalled(archive: &Archive, row: &Row, other: &Row) -> Vec<usize> {
+    /// Points at one site are the same within this share of the width, or within so many strides along the row.
+    const SAME: f64 = 0.02;
+    const STRIDES: f64 = 1.5;
+    let gap = |a: &Member, b: &Member| distance(&a.sample.position, &b.sample.position);
+    let is_rivalled = |&(site, &(_, own)): &(&usize, &(f64, &Member))| {
+        let beside = row.iter().filter(|(next, _)| *next != site).map(|(_, next)| gap(own, next.1));
+        other.get(site).map(|rival| gap(own, rival.1)).is_some_and(|apart| {
+            archive.is_lattice
+                || (apart > SAME * archive.width
+                    && (row.len() == 1
+                        || beside.into_iter().any(|stride| apart > STRIDES * stride)))
+        })
+    };
+    row.iter().filter(is_rivalled).map(|(site, _)| *site).collect()
+}
+
 /// Whether the larger row covers most of the smaller one's sites from elsewhere.
 fn clash(archive: &Archive, a: &Row, b: &Row) -> bool {
-    /// As a share of the width. Pieces that are this near at a site are the same there.
-    const SAME: f64 = 0.02;
     let (small, large) = if a.len() < b.len() { (a, b) } else { (b, a) };
-    let apart = |a: &Member, b: &Member| {
-        archive.is_lattice
-            || distance(&a.sample.position, &b.sample.position) > SAME * archive.width
-    };
-    2 * small
-        .iter()
-        .filter(|(site, own)| large.get(site).is_some_and(|other| apart(own.1, other.1)))
-        .count()
-        > small.len()
+    2 * rivalled(archive, small, large).len() > small.len()
+}
+
+/// Takes from a twin's row the points for which `other` has no room, so that another set can list them.
+fn split_off<'a>(archive: &Archive, row: &mut Row<'a>, other: &Row) -> Row<'a> {
+    rivalled(archive, row, other).iter().filter_map(|site| row.remove_entry(site)).collect()
 }
 
 fn squared_gap(a: &Row, b: &Row) -> f64 {
@@ -103,7 +116,10 @@ fn join<'a>(archive: &Archive, mut rows: Vec<(Row<'a>, bool)>) -> Vec<(Row<'a>, 
     for (_, a, b) in pairs {
         let (a, b) = (homes[a], homes[b]);
         if a != b && !clash(archive, &rows[a].0, &rows[b].0) {
-            let (row, is_twin) = std::mem::take(&mut rows[b]);
+            let (mut row, is_twin) = std::mem::take(&mut rows[b]);
+            if is_twin && rows[a].1 {
+                rows.push((split_off(archive, &mut row, &rows[a].0), true));
+            }
             row.into_iter().for_each(|(site, own)| keep_nearer(&mut rows[a].0, site, own));
             rows[a].1 |= is_twin;
             homes.iter_mut().filter(|home| **home == b).for_each(|home| *home = a);
@@ -123,23 +139,27 @@ fn sets<'a>(archive: &Archive, rows: Vec<(Row<'a>, bool)>) -> Vec<Row<'a>> {
     /// Beside a longer set, a twin with fewer is a leftover of tracing.
     const LEAST_SITES: usize = 4;
     let mut sets: Vec<Row> = Vec::new();
-    for (row, is_twin) in largest_first(join(archive, largest_first(rows))) {
-        let is_twin = is_twin
-            && (row.len() >= LEAST_SITES
-                || archive.is_lattice
-                || sets.first().is_some_and(|first| first.len() <= LEAST_SITES));
+    let mut rows = VecDeque::from(largest_first(join(archive, largest_first(rows))));
+    while let Some((mut row, is_twin)) = rows.pop_front() {
+        let may_found = row.len() >= LEAST_SITES
+            || archive.is_lattice
+            || sets.first().is_none_or(|first| first.len() <= LEAST_SITES);
         let open = (0..sets.len()).filter(|&index| !is_twin || !clash(archive, &row, &sets[index]));
-        match open
-            .map(|index| (index, squared_gap(&row, &sets[index])))
-            .min_by(|a, b| a.1.total_cmp(&b.1))
-        {
-            Some((index, _)) if row.len() > 1 => row.into_iter().for_each(|(site, own)| {
-                sets[index].entry(site).or_insert(own);
-            }),
+        let gaps = open.map(|index| (index, squared_gap(&row, &sets[index])));
+        match gaps.min_by(|a, b| a.1.total_cmp(&b.1)) {
+            Some((index, _)) if row.len() > 1 => {
+                if is_twin {
+                    let rest = split_off(archive, &mut row, &sets[index]);
+                    rows.extend((!rest.is_empty()).then_some((rest, true)));
+                }
+                for (site, own) in row {
+                    sets[index].entry(site).or_insert(own);
+                }
+            }
             Some((index, _)) => {
                 row.into_iter().for_each(|(site, own)| keep_nearer(&mut sets[index], site, own))
             }
-            None if sets.len() < limits::SETS => sets.push(row),
+            None if may_found && sets.len() < limits::SETS => sets.push(row),
             None => {}
         }
     }

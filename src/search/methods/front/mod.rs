@@ -303,15 +303,7 @@ impl Front {
         let size = space.size().filter(|&size| {
             is_quiet && space.is_small() && first < size && size as f64 <= affordable
         })?;
-        let position = |mut number: u64| {
-            let level = |axis: &crate::problem::Axis| {
-                let levels = axis.levels.unwrap_or(1);
-                let level = std::mem::replace(&mut number, 0);
-                number = level / levels;
-                space.stepped(axis, axis.low, (level % levels) as i64)
-            };
-            space.axes().iter().map(level).collect()
-        };
+        let position = |number| space.numbered(space.axes(), number);
         self.enumerated.set(size.min(first + PART));
         Some(Task::simple(
             self.context(run, Work::Survey)

@@ -110,7 +110,7 @@ pub async fn plant(context: Context<'_>, seed: &mut Projection<'_>) {
         seed.reach(seed.place(), EXACTLY).await;
     }
     let (sample, place, mut is_twin) = (seed.sample(), seed.place(), false);
-    if !context.archive().admits(&sample) {
+    if !context.archive().admits(&sample, None) {
         return;
     } else if let Some((piece, start, _)) = found.first() {
         let mut rival = context.near(*piece, start);
@@ -214,7 +214,7 @@ async fn continued_piece(context: Context<'_>, sample: &Sample) -> Option<usize>
         .await
         .remove(0);
     let archive = context.archive();
-    (archive.admits(&middle)
+    (archive.admits(&middle, Some(piece))
         && distance(&archive.place(&middle), &between(&place, &nearest.place, 0.5))
             < OFF_CENTRE * apart)
         .then_some(piece)

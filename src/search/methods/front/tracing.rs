@@ -280,7 +280,7 @@ fn judge(archive: &Archive, piece: usize, step: &Step, sample: &Sample) -> Landi
         false => Landing::Infeasible,
         true if has_room
             && (step.progress(&place) > PROGRESS || step.kind == StepKind::Free)
-            && archive.admits(sample) =>
+            && archive.admits(sample, Some(piece)) =>
         {
             Landing::Sound
         }
@@ -312,7 +312,7 @@ pub async fn land(context: Context<'_>, index: usize, step: &Step, mut sample: R
     if has_turned_back
         && step.kind == StepKind::Beyond
         && context.archive().objectives == 2
-        && context.archive().admits(&sample)
+        && context.archive().admits(&sample, Some(index))
     {
         // The set folds over here, and goes on as a twin.
         context.archive_mut().nominate(sample.clone());

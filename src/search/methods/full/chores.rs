@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Situation};
 use super::{LISTED, stopping};
-use crate::problem::{Axis, Detail, Sample, Score};
+use crate::problem::{Detail, Sample, Score};
 use crate::search::local::profile::{self, Profile};
 use crate::search::local::{self, Finish, Optimum, RefineOptions};
 use crate::search::optima::Id;
@@ -38,30 +38,27 @@ impl Chores {
     pub fn enumerate<'a>(&self, context: Context<'a>, is_ending: bool) -> Option<Task<'a>> {
         /// Repeated requests, as a multiple of the size of the space.
         const REPEATS: u64 = 10;
-        /// A cheap space is worth so many times the effort spent on it so far.
-        const WORTH: f64 = 4.0;
+        /// Points asked for at once.
+        const PART: u64 = 4_096;
+        /// A cheap space is worth so many times the effort spent on it so far: in the end, and before.
+        const WORTH: (f64, f64) = (4.0, 1.5);
         let (run, space) = (context.run(), context.evaluator.space());
         let size = space.size()?;
+        let (repeats, worth) = if is_ending { (1, WORTH.0) } else { (REPEATS, WORTH.1) };
         let is_cheap = space.is_small()
             && !run.traits.dear
-            && size as f64 <= WORTH * context.schedule.effort();
-        let is_due = run.repeats() > size.saturating_mul(if is_ending { 1 } else { REPEATS })
-            || (is_ending && is_cheap);
+            && size as f64 <= worth * context.schedule.effort();
+        let is_due = is_cheap || run.repeats() > size.saturating_mul(repeats);
         if run.is_exhausted() || !is_due || self.has_enumerated.replace(true) {
             return None;
         }
-        let position = |mut index: u64| {
-            let along = |axis: &Axis| {
-                let levels = axis.levels.unwrap_or(1);
-                let level = index % levels;
-                index /= levels;
-                space.stepped(axis, axis.low, level as i64)
-            };
-            context.evaluator.axes().iter().map(along).collect()
-        };
-        Some(Task::simple(
-            context.evaluator.score_all((0..size).map(position).collect(), Detail::Value),
-        ))
+        let position = move |number| space.numbered(context.evaluator.axes(), number);
+        Some(Task::simple(async move {
+            for first in (0..size).step_by(PART as usize) {
+                let part = (first..size.min(first + PART)).map(position).collect();
+                context.evaluator.score_all(part, Detail::Value).await;
+            }
+        }))
     }
 
     /// Refines the best point scored, if a cloud or a trial passed over it and no optimum is as good.

@@ -68,7 +68,7 @@ impl Focus {
             .map(|((low, high), error)| (high - low) / error);
         let errors = in_errors.fold(0.0, f64::max);
         let parts = view.axes.iter().zip(by_axis()).map(|(axis, (extent, error))| {
-            better_part(axis, extent, Some(errors * error).filter(|_| good.len() > 1))
+            better_part(axis, extent, (good.len() > 1).then_some(errors * error))
         });
         let parts: Vec<Option<(f64, f64)>> = parts.collect();
         let in_plain_view = |(axis, part): (&Axis, &Option<(f64, f64)>)| {

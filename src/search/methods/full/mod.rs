@@ -238,7 +238,10 @@ impl Full {
             let (id, is_best) = self.chores.unfinished(baseline, at)?;
             let is_rough = {
                 let entry = &baseline.archive()[id];
-                entry.is_sampled || (entry.inverse_curvature.is_none() && !run.is_fit())
+                // A model may have brought a best entry to rest without any descent.
+                let is_smooth = entry.inverse_curvature.is_some()
+                    || (is_best && entry.finish == Finish::Rested);
+                entry.is_sampled || !(is_smooth || run.is_fit())
             };
             let steps =
                 if is_rough && !at.has_gradients { ROUGH_CHECK_STEPS } else { SMOOTH_CHECK_STEPS };

@@ -1,7 +1,7 @@
 //! Scans: a global search along each axis in turn, from the best optimum. Where variables hardly
 //! interact, this solves each for a few dozen evaluations.
 
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
 use rand::seq::SliceRandom;
@@ -19,6 +19,8 @@ const NEAR: f64 = 0.005;
 pub struct Scans {
     /// A second one at the same time would only repeat the first.
     is_running: Cell<bool>,
+    /// The axes that the last scan did not get to, which the next one takes first.
+    unscanned: RefCell<Vec<usize>>,
 }
 
 impl Move for Scans {
@@ -40,22 +42,27 @@ impl Move for Scans {
         let best = context.best()?;
         self.is_running.set(true);
         Some(Task::simple(async move {
-            scan(context, &best).await;
+            self.unscanned.replace(scan(context, &best, self.unscanned.take()).await);
             self.is_running.set(false);
         }))
     }
 }
 
-async fn scan(context: Context<'_>, best: &Optimum) {
+/// Returns the axes that are still `unscanned`.
+async fn scan(context: Context<'_>, best: &Optimum, mut unscanned: Vec<usize>) -> Vec<usize> {
     /// Until scans have paid, one ends after so many axes without a gain, and so many more for each
     /// gain: where variables interact, a few axes are enough to show it.
     const FIRST_PATIENCE: usize = 3;
     const PATIENCE_PER_GAIN: usize = 2;
     let mut axes: Vec<usize> = (0..context.evaluator.dimensions()).collect();
     axes.shuffle(&mut *context.evaluator.rng());
+    if unscanned.is_empty() {
+        unscanned.clone_from(&axes);
+    }
+    axes.sort_by_key(|axis| unscanned.contains(axis));
     let mut patience = if context.account().has_found() { axes.len() } else { FIRST_PATIENCE };
     let mut here = best.sample.clone();
-    while let Some(axis) = axes.pop().filter(|_| patience > 0) {
+    while let Some(axis) = axes.pop_if(|_| patience > 0) {
         match better_along(context.evaluator, &here, axis).await {
             Some(better) => (here, patience) = (better, patience + PATIENCE_PER_GAIN),
             None => patience -= 1,
@@ -65,6 +72,8 @@ async fn scan(context: Context<'_>, best: &Optimum) {
         let inverse_curvature = best.inverse_curvature;
         context.refine(here, RefineOptions { inverse_curvature, ..context.options(NEAR) }).await;
     }
+    unscanned.retain(|axis| axes.contains(axis));
+    unscanned
 }
 
 /// A better point on the line through `here`, in another basin.
