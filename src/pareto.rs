@@ -1,6 +1,7 @@
 //! Dominance and hypervolume, for objectives that are all minimized.
 
 use crate::limits::OBJECTIVES;
+use crate::vector::extent;
 
 /// A value for each objective, and then zeros.
 pub type Place = [f64; OBJECTIVES];
@@ -23,6 +24,31 @@ pub fn dominates(a: &[f64], b: &[f64]) -> bool {
 /// How many of the places dominate each one.
 pub fn dominators(places: &[Place]) -> Vec<usize> {
     places.iter().map(|own| places.iter().filter(|other| dominates(*other, own)).count()).collect()
+}
+
+/// Gives places the units in which these span 0 to 1 in each objective.
+pub fn scaling(places: &[Place]) -> impl Fn(&Place) -> Place + use<> {
+    let extents: [_; OBJECTIVES] = std::array::from_fn(|i| extent(places.iter().map(|own| own[i])));
+    let share = |(value, (low, high)): (&f64, (f64, f64))| {
+        (value - low) / if high > low { high - low } else { 1.0 }
+    };
+    move |own| place(own.iter().zip(extents).map(share))
+}
+
+/// Among places in such units: the best in each objective, and the knee, where the front bulges most.
+pub fn ends_and_knee(places: &[Place], objectives: usize) -> Option<(Vec<usize>, usize)> {
+    /// A front that bulges by less than this has no knee, so its most balanced point stands in.
+    const BULGE: f64 = 0.01;
+    let least = |cost: &dyn Fn(&Place) -> f64| {
+        (0..places.len()).min_by(|&a, &b| cost(&places[a]).total_cmp(&cost(&places[b])))
+    };
+    let sum = |own: &Place| own.iter().sum::<f64>();
+    let end = |i: usize| least(&|own| own[i] + f64::EPSILON.sqrt() * sum(own));
+    let ends: Vec<usize> = (0..objectives).map(end).collect::<Option<_>>()?;
+    let bulges =
+        |&knee: &usize| ends.iter().all(|&end| sum(&places[knee]) < sum(&places[end]) - BULGE);
+    let knee = least(&sum).filter(bulges).or_else(|| least(&|own| extent(*own).1))?;
+    Some((ends, knee))
 }
 
 /// The volume that the places dominate below `reference` (While, Bradstreet and Barone, 2012).
@@ -62,14 +88,9 @@ pub fn comparable_hypervolumes(fronts: &[Vec<Place>], objectives: usize) -> Vec<
             best.push(*own);
         }
     }
-    let extents: Vec<_> =
-        (0..objectives).map(|i| crate::vector::extent(best.iter().map(|own| own[i]))).collect();
-    let share = |(value, &(low, high)): (&f64, &(f64, f64))| {
-        (value - low) / if high > low { high - low } else { 1.0 }
-    };
-    let scaled = |own: &Place| place(own.iter().zip(&extents).map(share));
+    let scaled = scaling(&best);
     fronts
         .iter()
-        .map(|front| hypervolume(front.iter().map(scaled), &[REFERENCE; OBJECTIVES][..objectives]))
+        .map(|front| hypervolume(front.iter().map(&scaled), &[REFERENCE; OBJECTIVES][..objectives]))
         .collect()
 }

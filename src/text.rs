@@ -126,3 +126,17 @@ pub fn whole<'de, D: serde::Deserializer<'de>, T: TryFrom<u64>>(
     let refusal = || format!("must be a whole number, 0 or more, not {written}");
     count.map(Some).ok_or_else(|| serde::de::Error::custom(refusal()))
 }
+
+/// A value to the second digit of its standard error, with that; or else to so many digits.
+pub fn with_error(value: f64, error: Option<f64>, digits: usize) -> String {
+    match error.filter(|&error| error > 0.0) {
+        Some(error) => format!("{} ± {}", near(value, error), rounded(error, 2)),
+        None => rounded(value, digits),
+    }
+}
+
+/// Whether two numbers differ by no more than a trip through a spreadsheet can make them.
+pub fn are_alike(a: f64, b: f64) -> bool {
+    const SHARE: f64 = 1e-9;
+    (a - b).abs() <= SHARE * a.abs()
+}

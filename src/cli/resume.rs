@@ -7,20 +7,6 @@ use deepigen::{Result, refuse};
 use super::run::Manner;
 use super::signals::Signals;
 
-/// The keys that do not change what the search asks for.
-const CHANGEABLE: [&str; 10] = [
-    "stop",
-    "prove",
-    "start.table",
-    "objective.fit.data",
-    "objective.program.command",
-    "objective.program.directory",
-    "objective.program.launcher",
-    "objective.program.templates",
-    "objective.program.timeout",
-    "objective.program.workers",
-];
-
 /// Goes on with an interrupted run, or with a finished one under a larger budget.
 #[derive(Args)]
 #[command(after_help = "Example:\n  deepigen resume runs/bumpy-1 --set stop.evaluations=50000")]
@@ -46,10 +32,10 @@ impl Resume {
             let changes = |key: &&str| {
                 assignment.strip_prefix(key).is_some_and(|rest| rest.starts_with(['.', '=', '[']))
             };
-            if !CHANGEABLE.iter().any(changes) {
+            if !Folder::CHANGEABLE.iter().any(changes) {
                 refuse!(
                     "--set {assignment}: a resumed run can change only {}",
-                    CHANGEABLE.join(", ")
+                    Folder::CHANGEABLE.join(", ")
                 );
             }
         }

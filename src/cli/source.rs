@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{ArgGroup, Args};
 use deepigen::config::{Document, json};
-use deepigen::formula::is_name;
+use deepigen::formula::{self, is_name};
 use deepigen::{Result, refuse};
 use serde_json::{Value, json};
 
@@ -35,7 +35,7 @@ pub struct Source {
     /// The table for --fit, or - for standard input
     #[arg(long, value_name = "FILE", conflicts_with_all = ["config", "minimize", "maximize", "solve"])]
     data: Option<PathBuf>,
-    /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:2 in steps, k=1e-6..1:log, r=100..1e5:E24,
+    /// A variable: x=0..1, k=0.. or a,b,c without bounds, n=1..9:1 in whole steps, k=1e-6..1:log, r=100..1e5:E24,
     /// x[20]=0..10, c=1,2,5 or a=3
     #[arg(long, value_name = "NAME=RANGE", conflicts_with = "config")]
     var: Vec<String>,
@@ -47,6 +47,14 @@ pub struct Source {
     set: Vec<String>,
 }
 
+/// The name in `mass = a*b`, if there is one, and the formula.
+fn named(written: &str) -> (Option<&str>, &str) {
+    let parts = written
+        .split_once('=')
+        .filter(|(name, rest)| is_name(name.trim()) && !rest.starts_with('='));
+    parts.map_or((None, written), |(name, formula)| (Some(name.trim()), formula.trim()))
+}
+
 /// One or more names, which share what follows any `=`.
 fn variables(written: &str) -> Option<Vec<Value>> {
     let (names, values) = written.split_once('=').unwrap_or((written, ".."));
@@ -54,7 +62,7 @@ fn variables(written: &str) -> Option<Vec<Value>> {
 }
 
 fn variable(name: &str, values: &str) -> Option<Value> {
-    let number = deepigen::text::finite;
+    let number = |text: &str| deepigen::text::finite(text).or_else(|| formula::constant(text));
     let mut variable = match name.trim().strip_suffix(']').and_then(|name| name.split_once('[')) {
         Some((name, count)) => json!({"name": name, "count": json::parse_or_string(count)}),
         None => json!({"name": name.trim()}),
@@ -100,8 +108,10 @@ impl Source {
         let mut config = match (&self.fit, self.minimize.as_slice(), self.maximize.as_slice()) {
             (Some(model), ..) => json!({"objective": {"fit": {"data": data, "model": model}}}),
             (_, [], []) => json!({"objective": {"equations": self.solve}}),
-            (_, [formula], []) => json!({"objective": {"formula": formula}}),
-            (_, [], [formula]) => json!({"objective": {"formula": formula}, "goal": "maximize"}),
+            (_, [formula], []) => json!({"objective": {"formula": named(formula).1}}),
+            (_, [], [formula]) => {
+                json!({"objective": {"formula": named(formula).1}, "goal": "maximize"})
+            }
             _ => json!({"objectives": self.objectives()?}),
         };
         let read = |written: &String| match variables(written) {
@@ -125,13 +135,8 @@ impl Source {
         for (goal, written) in
             minimized.chain(self.maximize.iter().map(|written| ("maximize", written)))
         {
-            let named = written
-                .split_once('=')
-                .filter(|(name, formula)| is_name(name.trim()) && !formula.starts_with('='));
-            let (name, formula) = named.map_or(
-                (format!("f{}", objectives.len() + 1), written.as_str()),
-                |(name, formula)| (name.trim().into(), formula.trim()),
-            );
+            let (name, formula) = named(written);
+            let name = name.map_or_else(|| format!("f{}", objectives.len() + 1), String::from);
             if objectives.insert(name.clone(), json!({goal: formula})).is_some() {
                 refuse!("--{goal} {written}: two objectives are called {name}");
             }

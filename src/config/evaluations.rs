@@ -97,7 +97,12 @@ pub fn read(
         let has_failed = measured.contains(&f64::INFINITY);
         match measured.iter().position(|cell| cell.is_nan()).filter(|_| !has_failed) {
             Some(_) if measured.iter().all(|cell| cell.is_nan()) => return Ok(None),
-            Some(empty) => return Err(format!("{} is empty", results[empty])),
+            Some(empty) => {
+                return Err(format!(
+                    "{} has no number; fill in all results or none, or write `failed`",
+                    results[empty]
+                ));
+            }
             None => {}
         }
         let id = rest.get(numeric.len()).filter(|id| !id.is_nan());
@@ -113,9 +118,7 @@ pub fn read(
         for (&coordinate, &cell) in
             numeric.iter().zip(rest).filter(|(_, cell)| asked.is_none() || !cell.is_nan())
         {
-            /// A number that agrees with the one asked for to this share has only been through a spreadsheet.
-            const SAME: f64 = 1e-9;
-            if asked.is_none() || (cell - point[coordinate]).abs() > SAME * cell.abs() {
+            if asked.is_none() || !text::are_alike(cell, point[coordinate]) {
                 point[coordinate] = nearest(space.domain(coordinate), cell)
                     .map_err(|cause| format!("{}: {cause}", variables[coordinate]))?;
             }

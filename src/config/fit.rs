@@ -29,6 +29,9 @@ fn parse_each(key: &str, given: Option<&Formulas>, count: Option<usize>) -> Resu
     let place = format!("objective.fit.{key}");
     match given {
         None => Ok(Vec::new()),
+        Some(Formulas::Number(number)) => {
+            parse_each(key, Some(&Formulas::One(number.to_string())), count)
+        }
         Some(Formulas::One(text)) => {
             (0..count.unwrap_or(1)).map(|_| Formula::parse(&place, text)).collect()
         }

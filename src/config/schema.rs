@@ -106,6 +106,7 @@ pub struct ManualConfig {
 #[derive(Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "must be a formula in quotes, or a list of them")]
 pub enum Formulas {
+    Number(f64),
     One(String),
     Several(Vec<String>),
 }

@@ -4,12 +4,15 @@ use std::ops::Range;
 
 use multiversion::multiversion;
 
-use super::operation::{choose, lanes};
+use super::operation::{Binary, Unary, choose, lanes};
 use super::rounding;
 use super::tape::{Op, Output, Tape};
 
 /// Points evaluated side by side in a full block.
 pub const LANES: usize = 16;
+
+/// Below this size, a number is about to underflow.
+pub const VANISHING: f64 = 1e-280;
 
 /// Working memory for one thread.
 #[derive(Default)]
@@ -112,6 +115,25 @@ impl Tape {
     ) -> Vec<Vec<f64>> {
         let extras = Extras { gradients, ..Extras::default() };
         self.evaluate_with(points, extras, scratch).into_iter().map(|row| row.numbers).collect()
+    }
+
+    /// Whether an exponential or a high power all but underflows at `point`, or anything overflows.
+    pub fn leaves_range(&self, point: &[f64]) -> bool {
+        /// A power of a smaller base is small because that is.
+        const LEAST_BASE: f64 = 1e-10;
+        let mut scratch = Scratch::default();
+        let mut block = self.block::<1>(&mut scratch);
+        block.inputs().iter_mut().zip(point).for_each(|(input, &x)| *input = [x]);
+        block.run();
+        let size = |slot: usize| block.values[slot][0].abs();
+        self.ops.iter().zip(1 + self.inputs..).any(|(op, slot)| match op {
+            _ if size(slot) > VANISHING.recip() => true,
+            Op::Unary(Unary::Exp | Unary::Erfc, _) => size(slot) < VANISHING,
+            Op::Binary(Binary::Power, base, _) => {
+                size(slot) < VANISHING && size(*base as usize) > LEAST_BASE
+            }
+            _ => false,
+        })
     }
 
     pub fn evaluate_with(

@@ -290,6 +290,13 @@ impl<'a> Compiler<'a> {
             let known = self.scope.0.keys().map(String::as_str).chain(locals.iter().map(|l| l.0));
             let hint = match name {
                 "e" => "; Euler's number is `exp(1)`".to_owned(),
+                _ if name.len() > 1
+                    && name
+                        .split_inclusive(|_| true)
+                        .all(|letter| self.scope.0.contains_key(letter)) =>
+                {
+                    "; write `*` to multiply".to_owned()
+                }
                 _ => suggestion(name, known.chain(["pi"]).filter(|known| *known != name)),
             };
             return Err(source.error(&expr.span, format!("unknown name `{name}`{hint}")));

@@ -17,10 +17,10 @@ use std::ops::Range;
 
 use annotate_snippets::{AnnotationKind, Level, Renderer, Snippet};
 
-pub use evaluate::{Block, Evaluation, Extras, LANES, Scratch};
+pub use evaluate::{Block, Evaluation, Extras, LANES, Scratch, VANISHING};
 pub use lower::{Compiler, Definition, Scope};
 pub use operation::{Binary, Unary};
-pub use structure::{Addend, Shift};
+pub use structure::{Addend, Shift, Wave};
 pub use syntax::is_name;
 pub use tape::{Fold, Op, Slot, Tape};
 
@@ -53,6 +53,15 @@ impl Formula {
     pub fn sides(&self) -> Option<(&str, &str)> {
         self.source.text.split_once('~').map(|(left, right)| (left.trim(), right.trim()))
     }
+}
+
+/// The value of a formula without variables, such as `2*pi`.
+pub fn constant(text: &str) -> Option<f64> {
+    let (scope, formula) = (Scope::default(), Formula::parse("", text).ok()?);
+    let mut compiler = Compiler::new(&scope, 0);
+    compiler.add_value(&formula).ok()?;
+    let value = compiler.finish().evaluate(&[&[]], false, &mut Scratch::default())[0][0];
+    value.is_finite().then_some(value)
 }
 
 #[derive(Debug)]

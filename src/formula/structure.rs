@@ -6,6 +6,14 @@ use super::tape::{Op, Slot, Tape};
 /// A slot with more inputs than this is not taken apart.
 const MOST_INPUTS: usize = 256;
 
+pub struct Wave {
+    pub argument: Slot,
+    /// The argument at which it peaks.
+    pub crest: f64,
+    /// The multiple of its frequency that shows in the model: 2 if it is squared.
+    pub harmonic: f64,
+}
+
 /// A sum in which a parameter is added to an expression of columns alone, as `c` is in `x - c`.
 pub struct Shift {
     pub input: usize,
@@ -45,6 +53,21 @@ impl Tape {
         degrees[self.outputs[output].slot as usize]
     }
 
+    /// Whether it has a power such as 1/3 or 2/5, which textbooks define for a negative base too.
+    pub fn has_odd_root(&self) -> bool {
+        let constant =
+            |slot: Slot| match self.ops.get((slot as usize).checked_sub(1 + self.inputs)?)? {
+                Op::Sum(terms) if terms.len() == 1 => terms[0].as_constant(),
+                _ => None,
+            };
+        let is_odd_root = |power: f64| {
+            power.fract() != 0.0 && [3.0, 5.0].iter().any(|order| (order * power).fract() == 0.0)
+        };
+        self.ops.iter().any(|op| {
+            matches!(op, Op::Binary(Binary::Power, _, power) if constant(*power).is_some_and(is_odd_root))
+        })
+    }
+
     /// Whether any operation or output uses an input.
     pub fn depends_on(&self, input: usize) -> bool {
         let (slot, mut is_used) = (input as Slot + 1, false);
@@ -52,14 +75,35 @@ impl Tape {
         is_used || self.outputs.iter().any(|output| output.slot == slot)
     }
 
-    /// The argument of each sine and cosine, with the phase at which the function peaks.
-    pub fn waves(&self) -> Vec<(Slot, f64)> {
-        let wave = |op: &Op| match *op {
-            Op::Unary(Unary::Sin, argument) => Some((argument, std::f64::consts::FRAC_PI_2)),
-            Op::Unary(Unary::Cos, argument) => Some((argument, 0.0)),
-            _ => None,
+    /// Each sine and cosine.
+    pub fn waves(&self) -> Vec<Wave> {
+        let wave = |(op, slot): (&Op, Slot)| {
+            let (argument, crest) = match *op {
+                Op::Unary(Unary::Sin, argument) => (argument, std::f64::consts::FRAC_PI_2),
+                Op::Unary(Unary::Cos, argument) => (argument, 0.0),
+                _ => return None,
+            };
+            Some(Wave { argument, crest, harmonic: if self.loses_sign(slot) { 2.0 } else { 1.0 } })
         };
-        self.ops.iter().filter_map(wave).collect()
+        self.ops.iter().zip(self.inputs as Slot + 1..).filter_map(wave).collect()
+    }
+
+    /// Whether a slot, or a product that holds it, is squared or made positive.
+    fn loses_sign(&self, slot: Slot) -> bool {
+        let mut holders = vec![slot];
+        for (op, own) in self.ops.iter().zip(self.inputs as Slot + 1..) {
+            let holds = |operand: &Slot| holders.contains(operand);
+            match op {
+                Op::Binary(Binary::Multiply, a, b) if holds(a) && holds(b) => return true,
+                Op::Unary(Unary::Abs, a) if holds(a) => return true,
+                Op::Binary(Binary::Multiply | Binary::Divide, a, b) if holds(a) || holds(b) => {
+                    holders.push(own)
+                }
+                Op::Sum(terms) if terms.len() == 1 && holds(&terms[0].slot) => holders.push(own),
+                _ => {}
+            }
+        }
+        false
     }
 
     /// The inputs from `first_column` on are columns.

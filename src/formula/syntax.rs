@@ -138,6 +138,8 @@ impl<'a> Parser<'a> {
         let next = self.rest().chars().next();
         let hint = match next {
             Some('=') => "; write `==` to compare, and `~` between the sides of a model",
+            Some('|') => "; write `abs(x)` for |x|",
+            Some('²' | '³') => "; write `^` for a power",
             Some(c) if self.position > 0 && (c == '(' || continues_name(c)) => {
                 "; write `*` to multiply"
             }

@@ -3,13 +3,14 @@
 use std::cell::RefCell;
 use std::sync::{Arc, OnceLock};
 
+use nalgebra::DMatrix;
 use rayon::prelude::*;
 
 use super::{
     Call, Derivatives, Detail, Goal, Objective, Outputs, Problem, Reply, Residuals, Traits,
 };
 use crate::Result;
-use crate::formula::{Evaluation, Extras, LANES, Scratch, Tape};
+use crate::formula::{Evaluation, Extras, LANES, Scratch, Tape, VANISHING};
 
 /// Operations that repay the waking of other threads.
 const SHARED_WORK: usize = 1_000_000;
@@ -17,6 +18,9 @@ const SHARED_WORK: usize = 1_000_000;
 pub(super) const UNINTERRUPTED_WORK: usize = 200_000_000;
 /// Writing out a slope, and converting it for the search, takes as long as so many operations.
 const WORK_PER_SLOPE: usize = 16;
+
+/// A coordinate of this size lies far out along an open range.
+const FAR: f64 = 1e3;
 
 /// Threads that start when there is first enough work for them.
 pub struct Cores {
@@ -96,36 +100,81 @@ impl FormulaObjective {
     /// Far out along an open range, terms may cancel and leave only their rounding, which would pass
     /// for the best value by far.
     fn is_rounding_alone(&self, point: &[f64], value: f64) -> bool {
-        const FAR: f64 = 1e3;
         let extras = Extras { gradients: false, ..self.extras(Detail::Rounding) };
-        let rounding = |point: &&[f64], scratch: &mut Scratch| {
-            self.tape.evaluate_with(&[point], extras, scratch)[0].rounding
-        };
         self.goal.orient(value) < -1.0
             && self.open.iter().any(|&at| point[at].abs() > FAR)
-            && self.cores.map(&[point], 0, rounding)[0] > value.abs()
+            && self.evaluate(point, extras).rounding > value.abs()
     }
 
-    fn reply(&self, row: Evaluation, extras: Extras) -> Reply {
+    fn evaluate(&self, point: &[f64], extras: Extras) -> Evaluation {
+        let evaluate = |point: &&[f64], scratch: &mut Scratch| {
+            self.tape.evaluate_with(&[point], extras, scratch).remove(0)
+        };
+        self.cores.map(&[point], 0, evaluate).remove(0)
+    }
+
+    /// Whether an equation seems to hold only because it has underflowed with all its slopes, as
+    /// `x*exp(-x) == 0` does at 1,000.
+    fn has_underflowed(&self, point: &[f64], row: &Evaluation) -> bool {
+        let is_lost = |(rounding, slopes): (&f64, &[f64])| {
+            *rounding < VANISHING && slopes.iter().all(|slope| slope.abs() < VANISHING)
+        };
+        row.residual_rounding.iter().any(|rounding| *rounding < VANISHING)
+            && self.tape.leaves_range(point)
+            && {
+                let slopes = self.evaluate(point, self.extras(Detail::Residuals)).jacobian;
+                row.residual_rounding.iter().zip(slopes.chunks(point.len())).any(is_lost)
+            }
+    }
+
+    /// Whether equations that do not fix a far point seem to hold there only because rounding has
+    /// swallowed their constants, as `x + y == 2` and `x + y == 3` do at 1e18.
+    fn has_lost_constants(&self, point: &[f64], row: &Evaluation) -> bool {
+        /// A constant is swallowed by a rounding of this share of it.
+        const SWALLOWED: f64 = 0.01;
+        const SINGULAR: f64 = 1e-9;
+        let far = Vec::from_iter(self.open.iter().copied().filter(|&at| point[at].abs() > FAR));
+        if far.is_empty() {
+            return false;
+        }
+        let mut near = point.to_vec();
+        far.iter().for_each(|&at| near[at] = 0.0);
+        let constants = self.evaluate(&near, self.extras(Detail::Value)).residuals;
+        let is_swallowed = |(constant, rounding): (&f64, &f64)| {
+            *constant != 0.0 && *rounding > SWALLOWED * constant.abs()
+        };
+        constants.iter().zip(&row.residual_rounding).any(is_swallowed) && {
+            let slopes = self.evaluate(point, self.extras(Detail::Residuals)).jacobian;
+            let in_roundings = |i: usize, j: usize| {
+                let change = slopes[i * point.len() + far[j]] * point[far[j]] * f64::EPSILON;
+                Some(change / row.residual_rounding[i]).filter(|x| x.is_finite()).unwrap_or(0.0)
+            };
+            DMatrix::from_fn(constants.len(), far.len(), in_roundings).rank(SINGULAR) < far.len()
+        }
+    }
+
+    fn reply(&self, mut row: Evaluation, Call { point, detail, .. }: &Call) -> Reply {
+        if self.is_rounding_alone(point, row.numbers[0]) {
+            return Reply::Failed;
+        } else if self.seeks_roots && row.numbers[0].is_finite() {
+            // Equations have the value 0 at their roots and nowhere else, whatever their units.
+            let is_root = Residuals::are_zero(&row.residuals, &row.residual_rounding);
+            if is_root
+                && (self.has_underflowed(point, &row) || self.has_lost_constants(point, &row))
+            {
+                return Reply::Failed;
+            }
+            row.numbers[0] = if is_root { 0.0 } else { row.numbers[0].max(f64::MIN_POSITIVE) };
+        }
+        let extras = self.extras(*detail);
         let mut outputs = Outputs::from_numbers(row.numbers, self.tape.outputs() - 1);
         outputs.constraint_rounding = row.constraint_rounding;
         outputs.value_rounding = extras.rounding.then_some(row.rounding);
-        let residuals = Residuals {
-            values: row.residuals,
-            rounding: row.residual_rounding,
-            jacobian: row.jacobian,
-            weights: if extras.jacobian {
-                self.tape.square_weights.clone()
-            } else {
-                Arc::default()
-            },
-        };
-        if self.seeks_roots && outputs.value.is_finite() {
-            // Equations have the value 0 at their roots and nowhere else, whatever their units.
-            let is_root = residuals.vanish();
-            outputs.value = if is_root { 0.0 } else { outputs.value.max(f64::MIN_POSITIVE) };
-        }
-        outputs.residuals = extras.jacobian.then(|| residuals.into());
+        outputs.residuals = extras.jacobian.then(|| {
+            let (values, rounding, jacobian) = (row.residuals, row.residual_rounding, row.jacobian);
+            Residuals { values, rounding, jacobian, weights: self.tape.square_weights.clone() }
+                .into()
+        });
         Reply::Scored(outputs)
     }
 }
@@ -175,12 +224,6 @@ impl Objective for FormulaObjective {
             self.tape.evaluate_with(&points, self.extras(block[0].detail), scratch)
         });
         let rows = replies.into_iter().flatten().zip(calls);
-        let reply = |(row, call): (Evaluation, &Call)| match self
-            .is_rounding_alone(&call.point, row.numbers[0])
-        {
-            true => Reply::Failed,
-            false => self.reply(row, self.extras(call.detail)),
-        };
-        Ok(rows.map(reply).collect())
+        Ok(rows.map(|(row, call)| self.reply(row, call)).collect())
     }
 }

@@ -89,8 +89,12 @@ impl Residuals {
     pub const ROUNDINGS: f64 = 4.0;
 
     pub fn vanish(&self) -> bool {
+        Self::are_zero(&self.values, &self.rounding)
+    }
+
+    pub fn are_zero(values: &[f64], rounding: &[f64]) -> bool {
         let is_zero = |(r, rounding): (&f64, &f64)| r.abs() <= Self::ROUNDINGS * rounding;
-        self.values.iter().zip(&self.rounding).all(is_zero)
+        values.iter().zip(rounding).all(is_zero)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::text::rounded;
 pub fn shortfall(job: &Job, outcome: &Outcome, last_failure: Option<String>) -> Option<String> {
     let calls = outcome.counts.evaluations;
     match (outcome.optima.first(), &job.scorer) {
-_ if !outcome.front.is_empty() => None,
+        _ if !outcome.front.is_empty() => None,
         (Some(first), _) if !first.feasible => Some(format!(
             "no feasible point among {calls} evaluations; the least infeasible one is shown"
         )),
@@ -42,6 +42,18 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
     }));
     warnings.extend(outcome.rounding.map(|noise| format!("The program's values are rounded, by about {} near the best. Optima that agree within a few times that are all best.", rounded(noise, 1))));
     warnings.extend(outcome.is_table_stale.then(|| "The best row of start.table gave another value when it was called again, so the table only guided the search.".into()));
+    if outcome.is_noisy && outcome.noise.is_none() && !outcome.optima.is_empty() {
+        warnings.push("The program is noisy, and the run ended before any point was measured again: the value is a single call, chosen for being good, so it flatters.".into());
+    }
+    if outcome.optima.iter().any(|optimum| optimum.best && optimum.feasible && optimum.is_marginal)
+    {
+        warnings.push("A noisy constraint holds only within its error at a best optimum, and may in truth be broken there. For a safety margin, tighten it.".into());
+    }
+    if matches!(&job.scorer, Scorer::Formula(tape) if tape.has_odd_root())
+        && outcome.counts.failed_evaluations > 0
+    {
+        warnings.push("A fractional power of a negative number is undefined, so such points are left out. For the real cube root, write cbrt(x).".into());
+    }
     warnings.extend(doubt_of_front(job, outcome));
     let best: Vec<_> =
         outcome.optima.iter().filter(|optimum| optimum.best && optimum.feasible).collect();
@@ -56,10 +68,7 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
         warnings.push("An optimum marked continuum stands for a ridge or a plateau, whose points are all equally good.".into());
     }
     let is_proved = outcome.proof.as_ref().is_some_and(|proof| proof.status == Status::Complete);
-    if matches!(outcome.stop, Stop::Evaluations | Stop::Seconds)
-        && !outcome.has_settled
-        && !is_proved
-    {
+    if outcome.is_cut_short() && !is_proved {
         let doubt =
             match (best[0].converged, best.iter().filter(|optimum| optimum.reached <= 1).count()) {
                 (false, _) => "the best point is not confirmed as an optimum".to_owned(),
@@ -77,18 +86,17 @@ pub fn warnings(job: &Job, outcome: &Outcome) -> Vec<String> {
 fn doubt_of_front(job: &Job, outcome: &Outcome) -> Option<String> {
     let (first, rough) =
         (outcome.front.first()?, outcome.front.iter().filter(|own| !own.converged).count());
-    let is_cut_short =
-        matches!(outcome.stop, Stop::Evaluations | Stop::Seconds) && !outcome.has_settled;
-    let is_far_out = |x: &f64| x.abs() >= 1e50;
+    let is_cut_short = outcome.is_cut_short();
     let unconfirmed =
         format!("{rough} of its {} points are not confirmed to lie on it", outcome.front.len());
     Some(match rough {
         _ if outcome.is_noisy && first.errors.is_empty() => "The program is noisy, and the run ended before its front was measured again: these are single calls, chosen for being good, so their values flatter.".into(),
-        _ if outcome.is_noisy => "The program is noisy, so the front is approximate and twins are not told apart. Each value is a mean of fresh calls with its standard error, so one point may seem to dominate another.".into(),
+        _ if outcome.is_noisy => "The program is noisy, so the front is approximate and has only one set. Each value is a mean of fresh calls with its standard error, so one point may seem to dominate another.".into(),
         _ if job.settings.method == Method::Paper => return None,
-        _ if outcome.front.iter().flat_map(|own| &own.point).any(is_far_out) => "The front has no end. Give a bound or a constraint that stops it.".into(),
+        _ if outcome.front.iter().any(|own| crate::search::is_far_out(&own.point)) => "The front has no end. Give a bound or a constraint that stops it.".into(),
         0 if is_cut_short => "The front may be incomplete: the search had not settled. Raise stop.evaluations or stop.seconds to go on.".into(),
         _ if is_cut_short => format!("The front may be incomplete, and {unconfirmed}. Raise stop.evaluations or stop.seconds to go on."),
+        0 if outcome.front.len() == 1 => "The front is a single point: either the objectives do not conflict, or the search met only level ground. Closer bounds would tell.".into(),
         0 => return None,
         _ => format!("The front has kinks or steps where slopes fail, so {unconfirmed}."),
     })

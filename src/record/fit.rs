@@ -4,6 +4,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
+use statrs::distribution::{ChiSquared, ContinuousCDF};
 
 use super::tables::write_table;
 use super::{OptimumRecord, RunResult};
@@ -181,12 +182,24 @@ pub fn add_statistics(
     {
         result.warnings.push(format!("Most rows count as outliers. Set loss_scale, now {scale}, to about twice the usual residual."));
     }
+    if loss == Loss::Squares && table.is_some_and(|(fit, _)| fit.has_known_errors) {
+        result.warnings.extend(doubt_of_errors(first.value, degrees_of_freedom));
+    }
     if !summary.rivals.is_empty() {
         let count = crate::text::counted(summary.rivals.len(), "other fit", "other fits");
         result.warnings.push(format!("The data cannot tell the best fit from {count}."));
     }
     result.fit = Some(summary);
     Ok(())
+}
+
+/// A warning, if chance would hardly give so large a chi-square.
+fn doubt_of_errors(chi_square: f64, freedom: usize) -> Option<String> {
+    const UNLIKELY: f64 = 1e-3;
+    let factor = crate::text::rounded((chi_square / freedom as f64).sqrt(), 2);
+    (ChiSquared::new(freedom as f64).ok()?.sf(chi_square) < UNLIKELY).then(|| {
+        format!("The rows scatter {factor} times as much as sigma says. The model misses something or sigma is too small, so the standard errors are too.")
+    })
 }
 
 /// Returns whether any end of an interval had to be taken from the standard error.

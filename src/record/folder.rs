@@ -75,6 +75,20 @@ fn replace(
 }
 
 impl Folder {
+    /// The keys that do not change what the search asks for.
+    pub const CHANGEABLE: [&str; 10] = [
+        "stop",
+        "prove",
+        "start.table",
+        "objective.fit.data",
+        "objective.program.command",
+        "objective.program.directory",
+        "objective.program.launcher",
+        "objective.program.templates",
+        "objective.program.timeout",
+        "objective.program.workers",
+    ];
+
     /// Makes `path`, which may exist but must hold nothing.
     pub fn create(path: &Path) -> Result<Self> {
         let occupied = || match fs::read_dir(path) {
@@ -220,31 +234,20 @@ impl Folder {
 
 /// Changes with anything in a config that bears on the problem or the search, however it is laid out.
 fn fingerprint(config: &Value) -> u32 {
-    /// At any depth outside `define`.
-    const FREE: [&str; 10] = [
-        "stop",
-        "prove",
-        "description",
-        "data",
-        "table",
-        "directory",
-        "launcher",
-        "timeout",
-        "workers",
-        "templates",
-    ];
-    fn add(hasher: &mut crc32fast::Hasher, value: &Value, free: &[&str]) {
+    fn add(hasher: &mut crc32fast::Hasher, value: &Value, path: &str) {
         match value {
             Value::Object(map) => {
-                let mut keys: Vec<&String> =
-                    map.keys().filter(|key| !free.contains(&key.as_str())).collect();
+                let mut keys: Vec<&String> = map.keys().collect();
                 keys.sort();
                 for key in keys {
-                    hasher.update(key.as_bytes());
-                    add(hasher, &map[key], if key == "define" { &[] } else { free });
+                    let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
+                    if !Folder::CHANGEABLE.contains(&path.as_str()) && path != "description" {
+                        hasher.update(key.as_bytes());
+                        add(hasher, &map[key], &path);
+                    }
                 }
             }
-            Value::Array(list) => list.iter().for_each(|item| add(hasher, item, free)),
+            Value::Array(list) => list.iter().for_each(|item| add(hasher, item, "[]")),
             Value::Number(number) => {
                 hasher.update(&number.as_f64().unwrap_or_default().to_le_bytes())
             }
@@ -252,7 +255,7 @@ fn fingerprint(config: &Value) -> u32 {
         }
     }
     let mut hasher = crc32fast::Hasher::new();
-    add(&mut hasher, config, &FREE);
+    add(&mut hasher, config, "");
     hasher.finalize()
 }
 

@@ -13,8 +13,6 @@ use crate::pareto::{self, Place};
 use crate::problem::{Goal, Problem};
 use crate::search::Outcome;
 use crate::table::columns::{self, cell};
-use crate::text::{counted, near, readable, rounded};
-use crate::vector::{extent, ranking};
 
 const FILE: &str = "front.csv";
 
@@ -129,96 +127,5 @@ impl RunResult {
             )
         };
         self.front.iter().map(place).collect()
-    }
-
-    pub fn front_in_words(&self) -> String {
-        let sets = self.front.iter().map(|own| own.set).max().unwrap_or(0);
-        format!(
-            "a front of {} in {}",
-            counted(self.front.len(), "point", "points"),
-            counted(sets, "set", "sets")
-        )
-    }
-
-    /// A table of the ends and the knee of the first sets, for people.
-    pub fn landmarks(&self) -> Vec<Vec<String>> {
-        const MOST_SETS: usize = 4;
-        const MOST_COLUMNS: usize = 8;
-        /// A front that bulges by less than this has no knee, so its most balanced point stands in.
-        const BULGE: f64 = 0.01;
-        let (places, count) = (self.places(), self.objectives.len());
-        let extents: Vec<_> =
-            (0..count).map(|i| extent(places.iter().map(|place| place[i]))).collect();
-        let shares = |index: usize| {
-            places[index]
-                .into_iter()
-                .zip(&extents)
-                .map(|(value, (low, high))| (value - low) / (high - low).max(f64::MIN_POSITIVE))
-        };
-        let names = self
-            .front
-            .iter()
-            .take(1)
-            .flat_map(FrontRecord::coordinates)
-            .take(MOST_COLUMNS)
-            .map(|own| own.name);
-        let mut rows = vec![
-            [String::new(), "set".into()]
-                .into_iter()
-                .chain(self.objectives.iter().map(|own| own.name.clone()))
-                .chain(names)
-                .collect(),
-        ];
-        for set in 1..=MOST_SETS {
-            let members: Vec<usize> =
-                (0..places.len()).filter(|&index| self.front[index].set == set).collect();
-            let least = |cost: &dyn Fn(usize) -> f64| {
-                ranking(&Vec::from_iter(members.iter().map(|&index| cost(index))))
-                    .first()
-                    .map(|&rank| members[rank])
-            };
-            let sum = |index: usize| shares(index).sum::<f64>();
-            let ends: Vec<usize> = (0..count)
-                .filter_map(|i| {
-                    least(&|index| {
-                        shares(index).nth(i).unwrap_or(0.0) + f64::EPSILON.sqrt() * sum(index)
-                    })
-                })
-                .collect();
-            let knee =
-                least(&sum).filter(|&knee| ends.iter().all(|&end| sum(knee) < sum(end) - BULGE));
-            let knee = knee.or_else(|| least(&|index| extent(shares(index)).1));
-            let mut marked: Vec<(String, usize)> = self
-                .objectives
-                .iter()
-                .zip(ends)
-                .map(|(own, end)| (format!("best {}", own.name), end))
-                .collect();
-            marked.splice(
-                marked.len().min(1)..marked.len().min(1),
-                knee.map(|knee| ("knee".into(), knee)),
-            );
-            rows.extend(marked.into_iter().map(|(label, index)| {
-                let own = &self.front[index];
-                let value = |objective: &ObjectiveRecord| match own
-                    .value_errors
-                    .get(&objective.name)
-                    .and_then(Value::as_f64)
-                    .filter(|&error| error > 0.0)
-                {
-                    Some(error) => {
-                        format!("{} ± {}", near(own.value(objective), error), rounded(error, 2))
-                    }
-                    None => rounded(own.value(objective), 8),
-                };
-                let point = own.coordinates().take(MOST_COLUMNS).map(|own| readable(own.value, 6));
-                [label, set.to_string()]
-                    .into_iter()
-                    .chain(self.objectives.iter().map(value))
-                    .chain(point)
-                    .collect()
-            }));
-        }
-        rows
     }
 }

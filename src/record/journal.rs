@@ -183,16 +183,18 @@ pub fn mend(folder: &Path, problem: &Problem) -> Result<Vec<Entry>> {
 fn load(path: &Path, problem: &Problem) -> Result<(Vec<Entry>, Option<String>)> {
     let stored = std::fs::read(path).at(path)?;
     let decoded = encoding_rs::UTF_8.decode(&stored).0;
-    // After a power cut, a file may end in zeros.
-    let mut text =
-        decoded.split('\0').next().unwrap_or_default().replace("\r\n", "\n").replace('\r', "\n");
+    // After a power cut, a file may end in zeros. Any others are damage, which must not cost the rows after it.
+    let mut text = decoded.trim_end_matches('\0').replace("\r\n", "\n").replace('\r', "\n");
+    let damaged = |line| Error::Input(format!("{}: line {line} is damaged", path.display()));
+    if let Some(line) = text.lines().position(|line| line.contains('\0')) {
+        return Err(damaged(line + 1));
+    }
     let whole = text.rfind('\n').map_or(0, |end| end + 1);
     let last = format!("{}\n{}\n", text.lines().next().unwrap_or_default(), &text[whole..]);
     match whole > 0 && parse(last.as_bytes(), problem).is_ok_and(|entries| entries.len() == 1) {
         true => text.push('\n'),
         false => text.truncate(whole),
     }
-    let damaged = |line| Error::Input(format!("{}: line {line} is damaged", path.display()));
     Ok((
         parse(text.as_bytes(), problem).map_err(damaged)?,
         (text.as_bytes() != stored).then_some(text),
@@ -217,8 +219,13 @@ pub fn set_aside(folder: &Path, chosen: impl Fn(usize) -> bool) -> Result<()> {
     let (moved, kept): (Vec<_>, Vec<_>) = lines.enumerate().partition(|(place, _)| chosen(*place));
     let joined =
         |lines: Vec<(usize, &str)>| lines.into_iter().map(|(_, line)| line).collect::<String>();
-    let earlier = std::fs::read_to_string(&other).unwrap_or_else(|_| header.into());
-    write_durably(&other, |file| write!(file, "{earlier}{}", joined(moved)))?;
+    let mut earlier = if other.exists() { std::fs::read(&other).at(&other)? } else { Vec::new() };
+    // The journal may have gained columns since.
+    if !earlier.split_inclusive(|&byte| byte == b'\n').any(|line| line == header.as_bytes()) {
+        earlier.extend(header.bytes());
+    }
+    earlier.extend(joined(moved).bytes());
+    write_durably(&other, |file| file.write_all(&earlier))?;
     write_durably(&path, |file| write!(file, "{header}{}", joined(kept)))
 }
 

@@ -116,13 +116,12 @@ pub fn ask(job: &Job, folder: &Folder, ended: &Ended, count: Option<usize>) -> R
 
 /// Whether a row says what an entry does, allowing for a trip through a spreadsheet.
 fn agree(row: &Row, point: &[f64], reply: &Reply) -> bool {
-    const SAME: f64 = 1e-9;
     let numbers = |point: &[f64], reply: &Reply| match reply {
         Reply::Scored(outputs) => point.iter().copied().chain(outputs.numbers()).collect(),
         Reply::Failed => point.to_vec(),
     };
     let (own, its) = (numbers(&row.point, &row.reply), numbers(point, reply));
-    own.len() == its.len() && own.iter().zip(its).all(|(a, b)| (a - b).abs() <= SAME * a.abs())
+    own.len() == its.len() && own.iter().zip(its).all(|(&a, b)| text::are_alike(a, b))
 }
 
 /// Adds a table's results to the journal: all of them, or none. Returns sentences on what it did.
@@ -146,10 +145,15 @@ pub fn tell(job: &Job, folder: &Folder, table: &Path) -> Result<Vec<String>> {
     }
     rows.dedup_by(|a, b| a.id.is_some() && a.id == b.id);
     let by_id: FxHashMap<u64, &Entry> = told.iter().map(|entry| (entry.number, entry)).collect();
+    let given = rows.len();
     rows.retain(|row| match row.id {
         Some(id) => by_id.get(&id).is_none_or(|entry| !agree(row, &entry.point, &entry.reply)),
         None => !told.iter().any(|entry| agree(row, &entry.point, &entry.reply)),
     });
+    if rows.len() < given {
+        let count = text::counted(given - rows.len(), "row was", "rows were");
+        notes.push(format!("{count} told before, with the same numbers."));
+    }
     let corrected: FxHashSet<u64> =
         rows.iter().filter_map(|row| row.id).filter(|id| by_id.contains_key(id)).collect();
     let mut used: FxHashSet<u64> =

@@ -83,7 +83,7 @@ fn sentence(problem: &Problem, proof: &Proof) -> Option<String> {
         _ if proof.boxes == 0 => return None,
         Status::Complete => format!("Proved: {list}."),
         _ if proof.has_only_specks => format!(
-            "Proved except in {} where the formula cannot be bounded ({}): {list}.",
+            "Proved except in {} too small to decide ({}): {list}.",
             counted(proof.open.len(), "speck", "specks"),
             place?
         ),

@@ -10,7 +10,7 @@ use crate::config::{Job, Scorer};
 use crate::problem::Goal;
 use crate::proof::Status;
 use crate::search::{Found, Outcome, Stop};
-use crate::text::{near, rounded};
+use crate::text::with_error;
 use crate::{AtPath, Error, Result, refuse};
 
 pub const FILE: &str = "result.json";
@@ -161,10 +161,7 @@ impl OptimumRecord {
 
     /// Its value to so many digits, or to those that its error leaves.
     pub fn value_in_words(&self, digits: usize) -> String {
-        match self.value_error.filter(|&error| error > 0.0) {
-            Some(error) => format!("{} ± {}", near(self.value, error), rounded(error, 2)),
-            None => rounded(self.value, digits),
-        }
+        with_error(self.value, self.value_error, digits)
     }
 
     /// Its flags in words.

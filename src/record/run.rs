@@ -186,7 +186,10 @@ pub fn execute(
         message,
         [watcher.said.take(), caveats::warnings(job, &outcome)].concat(),
     );
-    outcome.proof.as_ref().inspect(|proof| super::proof::add(&mut result, &job.problem, proof));
+    // The bound of an objective that falls without end would only be its value at the horizon.
+    if let Some(proof) = outcome.proof.as_ref().filter(|_| !outcome.falls_without_end()) {
+        super::proof::add(&mut result, &job.problem, proof);
+    }
     let last_generation = outcome.last_generation.as_deref();
     let written = [
         simulation::add_outputs(&mut result, job, &outcome, folder),

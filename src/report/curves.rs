@@ -114,7 +114,7 @@ impl<'a> Drawing<'a> {
         let (waves, (min, max)) =
             (self.rows.tape.waves(), extent(self.rows.columns[along].iter().copied()));
         let (arguments, ends) = (
-            self.rows.tape.exposing(waves.iter().map(|wave| wave.0)),
+            self.rows.tape.exposing(waves.iter().map(|wave| wave.argument)),
             self.grid(0, along, &[min, max]),
         );
         let turned =

@@ -18,7 +18,7 @@ mod validation;
 pub use errors::errors_of_fit;
 pub use local::Escape;
 pub use local::profile::{End, Profile};
-pub use methods::{FrontPoint, model_bytes, planned_evaluations};
+pub use methods::{FrontPoint, is_far_out, model_bytes, planned_evaluations};
 pub use optima::{Found, Unbounded};
 pub use outcome::Outcome;
 pub use runtime::{Counts, Expressed, Learned, Observer, Progress};

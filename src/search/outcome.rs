@@ -46,6 +46,15 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    pub fn falls_without_end(&self) -> bool {
+        self.unbounded.as_ref().is_some_and(|fall| fall.is_lowest)
+    }
+
+    /// Whether a limit ended it before it had settled.
+    pub fn is_cut_short(&self) -> bool {
+        matches!(self.stop, Stop::Evaluations | Stop::Seconds) && !self.has_settled
+    }
+
     /// Of a run that never began.
     pub(super) fn refused(error: Error) -> Self {
         Self {

@@ -42,13 +42,15 @@ fn before<'a>(name: &'a str, marks: &[char]) -> &'a str {
 /// as it may begin a unit, but also a ratio.
 pub fn matches(names: &[String], wanted: &str) -> Vec<usize> {
     const BRACKETS: [char; 3] = ['(', '[', ','];
-    let readings: [&dyn Fn(&str) -> bool; 5] = [
+    let readings: [&dyn Fn(&str) -> bool; 6] = [
         &|name| name == wanted,
         &|name| before(name, &BRACKETS) == wanted,
         &|name| {
             squeezed(name) == squeezed(wanted)
                 || squeezed(before(name, &BRACKETS)) == squeezed(wanted)
         },
+        // A concentration, as in `[S] (mM)`.
+        &|name| name.strip_prefix('[').is_some_and(|name| before(name, &[']']) == wanted),
         &|name| before(name, &['/']) == wanted,
         &|name| squeezed(before(name, &['/'])) == squeezed(wanted),
     ];

@@ -59,7 +59,10 @@ pub fn read(text: &str, request: &Request) -> Result<Table, String> {
         header: &header,
         table,
         marks: Marks::new(request.mark),
-        times: request.numbers.iter().map(|_| Times::default()).collect(),
+        times: header.columns[..request.numbers.len()]
+            .iter()
+            .map(|&column| Times::under(&header.names[column]))
+            .collect(),
         levels: vec![FxHashMap::default(); request.labels.len()],
         ends_in_numbers: false,
         has_begun: false,

@@ -42,9 +42,14 @@ fn the_readme_shows_real_output() {
     };
     let (blocks, mut shown) = (Vec::from_iter(readme.split("```").skip(1).step_by(2)), 0);
     for [commands, output] in blocks.array_windows() {
-        if let Some((commands, output)) = commands.strip_prefix("sh").zip(output.strip_prefix("text")) {
+        if let Some((commands, output)) =
+            commands.strip_prefix("sh").zip(output.strip_prefix("text"))
+        {
             let printed = numbers(&lab.shell(commands).exits(0).out);
-            assert!(numbers(output).len() > 2 && numbers(output).is_subset(&printed), "{printed:?}");
+            assert!(
+                numbers(output).len() > 2 && numbers(output).is_subset(&printed),
+                "{printed:?}"
+            );
             shown += 1;
         }
     }

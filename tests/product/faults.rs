@@ -187,6 +187,23 @@ fn a_journal_that_a_spreadsheet_has_saved_is_not_paid_for_again() {
 }
 
 #[test]
+fn zeros_amid_a_journal_cost_no_later_row() {
+    let lab = Lab::new();
+    lab.run(&counted_bowl(20), "--out r").exits(0);
+    lab.write("r/evaluations.csv", lab.read("r/evaluations.csv").replacen("\n7,", "\n\0\0", 1));
+    lab.deepigen("resume r").exits(2).complains("line 8");
+    assert_eq!(lab.lines("r/evaluations.csv"), 21);
+}
+
+#[test]
+fn workers_never_read_a_file_that_they_share() {
+    let command = ["sh", "-c", "echo 1 > out.log", "{point_file}"];
+    let read = json!({"value": {"file": "out.log", "pattern": ".+"}});
+    let config = program("", json!({"command": command, "read": read, "workers": 2}), 4);
+    Lab::new().run(&config, "").exits(3).complains("in its folder");
+}
+
+#[test]
 fn an_edited_config_is_refused() {
     let lab = Lab::new();
     lab.run(&himmelblau(HIMMELBLAU), "--out r").exits(0);

@@ -214,3 +214,15 @@ fn a_large_table_lists_its_lesser_optima_too() {
     // Side lobes lie 2π/10 apart.
     assert!(count(4_096) > 25 && count(4_097) == count(4_096));
 }
+
+#[test]
+fn a_wave_that_is_squared_is_found_at_half_its_peak() {
+    let row = |row: u32| {
+        let t = 10.0 * (0.618_034 * f64::from(row * row % 1009)).fract();
+        format!("{t},{}\n", 3.0 * (23.3 * t + 0.4).cos().powi(2))
+    };
+    let lab = Lab::new();
+    lab.write("d.csv", format!("t,y\n{}", (0..300).map(row).collect::<String>()));
+    let done = lab.deepigen("run --fit 'y ~ a*cos(w*t + p)^2' --data d.csv --var a,w,p --json");
+    assert_best_at(&done.exits(0).json(), &[[3.0, 23.3, 0.4]], 1e-6);
+}

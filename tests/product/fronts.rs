@@ -225,3 +225,28 @@ fn hypervolume_counts_the_cells_that_are_dominated() {
         },
     );
 }
+
+#[test]
+fn a_front_is_found_between_its_corners_and_on_level_ground_and_may_have_no_end() {
+    let wall = "--constraint 'x^2 + y^2 + z^2 >= 1' --var x,y,z=0..";
+    for seed in 1..=3 {
+        assert!(
+            front(&format!("--minimize x --minimize y --minimize z {wall} --seed {seed}")).len()
+                > 90
+        );
+    }
+    let well = |at: i32| format!("--minimize '-exp(-sum(i=1..3, (x[i] - {at}/2)^2))'");
+    assert!(front(&format!("{} {} --var x[3]=-100..100", well(1), well(-1))).len() > 90);
+    Lab::new()
+        .deepigen("run --maximize q --minimize q^2 --var q=0..")
+        .exits(0)
+        .prints("has no end");
+}
+
+#[test]
+fn a_stale_table_leaves_nothing_on_the_front() {
+    let lab = Lab::new();
+    lab.write("old.csv", "x,y,a,b\n1,1,-5,-5\n0,0,-9,3\n");
+    let result = lab.run(&served(0.0, 600), "--set start.table=old.csv").exits(0).json();
+    assert!(column(result["front"].as_array().unwrap(), 0).iter().all(|near| *near >= 0.0));
+}

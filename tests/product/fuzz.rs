@@ -159,7 +159,7 @@ fn workbooks_and_groups() {
         let fit = json!({"data": lab.path("d.xlsx"), "model": "y ~ a"});
         let config = json!({"objective": {"fit": fit}, "variables": [{"name": "a", "by": "x"}]});
         if let Ok(job) = document(config).build() {
-            assert!((1..=rows.matches("<row").count()).contains(&job.problem.space.names().len()));
+            assert!((1..=rows.matches("<c ").count()).contains(&job.problem.space.names().len()));
         }
     });
 }

@@ -187,3 +187,19 @@ fn a_workbook_is_read_from_the_sheet_that_has_the_columns() {
     let far_corner = r#"<row r="1048576"><c r="XFD1048576"><v>1</v></c></row>"#;
     line(&lab, workbook(far_corner), "").exits(2).complains("limit of 256 MB");
 }
+
+#[test]
+fn minutes_and_seconds_follow_the_header() {
+    let lab = Lab::new();
+    let rows = "0:00,1\n12:30,2.5\n25:00,4\n";
+    let result = line(&lab, format!("x (mm:ss),[y] (mM)\n{rows}"), "--json").exits(0).json();
+    assert_best_at(&result, &[[1.0, 0.002]], 1e-9);
+    line(&lab, "x,y\n0:00,1\n12:30,2.5\n", "").exits(0).complains("hours:minutes");
+}
+
+#[test]
+fn errors_that_are_too_small_for_the_scatter_are_named() {
+    line(&Lab::new(), CLEAN, "--set objective.fit.sigma=0.001")
+        .exits(0)
+        .prints("as much as sigma says");
+}

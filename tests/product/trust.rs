@@ -188,3 +188,34 @@ fn the_tip_of_a_cusp_is_one_optimum() {
         assert_best_at(&result, &[[1.0, 0.0]], 1e-9);
     }
 }
+
+#[test]
+fn underflow_and_swallowed_constants_make_no_roots_and_an_edge_hides_none() {
+    let roots = |line: &str| Lab::new().deepigen(&format!("run --json {line}"));
+    let half = 0.5f64.sqrt();
+    for (line, expected) in [
+        ("--solve '(x - 5)*exp(-x) == 0' --var x=0..1000", &[[5.0]][..]),
+        ("--solve '(1 - 2*x^2)*exp(-x^2) == 0' --var x", &[[-half], [half]]),
+        ("--solve 'sqrt(x) == x' --var x=-5..5", &[[0.0], [1.0]]),
+        ("--solve 'tan(x) == x' --var x=-1..1", &[[0.0]]),
+    ] {
+        let result = roots(line).exits(0).json();
+        assert_best_at(&result, expected, 1e-6);
+        assert!(best(&result).iter().all(|root| root["continuum"] != true), "{line}");
+    }
+    roots("--solve 'x + y == 2' --solve 'x + y == 3' --var x,y").exits(3).complains("no root");
+    roots("--solve 'x == 1e20' --solve 'y == x + 1' --var x,y").exits(0);
+}
+
+#[test]
+fn the_end_of_a_tied_edge_is_a_continuum() {
+    let walls =
+        "--constraint '3*x + 2*y <= 18' --constraint '0 <= x <= 4' --constraint '0 <= y <= 6'";
+    let line = format!("run --json --maximize 'profit = 3*x + 2*y' --var x,y {walls}");
+    assert_eq!(Lab::new().deepigen(&line).exits(0).json()["optima"][0]["continuum"], true);
+}
+
+#[test]
+fn a_power_that_leaves_out_negative_numbers_is_named() {
+    Lab::new().deepigen("run --maximize 'x^(2/3)' --var x=-8..pi/4").exits(0).prints("cbrt");
+}

@@ -167,6 +167,8 @@ impl Guesser {
                 .collect();
             self.residuals(term, &silenced)
         });
+        let is_frequency = |&&at: &&usize| matches!(self.role(at), Role::Frequency { .. });
+        let has_several_waves = term.own.iter().filter(is_frequency).count() > 1;
         for &coordinate in &term.own {
             let (domain, (min, max)) =
                 (self.space.domain(coordinate), self.space.domain(coordinate).ends());
@@ -175,12 +177,9 @@ impl Guesser {
                     let unit: Vec<f64> = (0..point.len())
                         .map(|at| if at == coordinate { 1.0 } else { point[at] })
                         .collect();
-                    let times = self.inner(
-                        term,
-                        waves[rng.random_range(0..waves.len())],
-                        Some(coordinate),
-                        &unit,
-                    );
+                    let (wave, harmonic) = waves[rng.random_range(0..waves.len())];
+                    let mut times = self.inner(term, wave, Some(coordinate), &unit);
+                    times.iter_mut().for_each(|time| *time *= harmonic);
                     let sign = if max > 0.0 { 1.0 } else { -1.0 };
                     let far = if domain.open_sides()[usize::from(max > 0.0)] {
                         f64::INFINITY
@@ -189,25 +188,31 @@ impl Guesser {
                     };
                     let near = (sign * min).min(sign * max).max(0.0);
                     let range = if is_period { (far.recip(), near.recip()) } else { (near, far) };
-                    for (guess, peak) in
-                        guesses.iter_mut().zip(spectra.peaks(&times, &without.0, &without.1, range))
-                    {
+                    let peaks = spectra.peaks(&times, &without.0, &without.1, range);
+                    for (rank, guess) in guesses.iter_mut().enumerate() {
+                        // Several waves in one term mix, so a peak need not be any one's frequency.
+                        let peak = match has_several_waves {
+                            false => peaks.get(rank),
+                            true => peaks.choose(rng).filter(|_| rng.random()),
+                        };
+                        let Some(&peak) = peak else { continue };
                         guess[coordinate] =
-                            (sign * if is_period { peak.recip() } else { *peak }).clamp(min, max);
+                            (sign * if is_period { peak.recip() } else { peak }).clamp(min, max);
                     }
                 }
-                Role::Phase { wave, crest } => {
+                Role::Phase { wave, crest, harmonic } => {
                     for guess in &mut *guesses {
                         let rows = self
                             .inner(term, wave, None, guess)
                             .into_iter()
                             .zip(without.0.iter().zip(&without.1));
                         let (c, s) = rows.fold((0.0, 0.0), |(c, s), (angle, (r, w))| {
-                            (c + w * r * angle.cos(), s + w * r * angle.sin())
+                            let (sine, cosine) = (harmonic * angle).sin_cos();
+                            (c + w * r * cosine, s + w * r * sine)
                         });
                         let slope = self.inner(term, wave, Some(coordinate), guess)[0];
                         let phase = wrapped(
-                            guess[coordinate] + (crest - f64::atan2(s, c)) / slope,
+                            guess[coordinate] + (crest - f64::atan2(s, c) / harmonic) / slope,
                             TAU / slope.abs(),
                             (min, max),
                         );
@@ -294,7 +299,7 @@ impl Guesser {
                         .max(point[coordinate] - high)
                 }
                 Role::Frequency { ref waves, .. } => {
-                    PI / span(&self.inner(term, waves[0], Some(coordinate), point))
+                    PI / span(&self.inner(term, waves[0].0, Some(coordinate), point))
                 }
                 Role::Phase { wave, .. } => {
                     PI / self.inner(term, wave, Some(coordinate), point)[0].abs()

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::{FITTED, Fit, Series};
-use crate::formula::{Addend, Tape};
+use crate::formula::{Addend, Tape, Wave};
 use crate::problem::Space;
 
 /// The numbers are outputs of the model's inner tape. Terms are put in order by their first role.
@@ -16,7 +16,8 @@ pub enum Role {
     },
     /// The arguments of these waves are in proportion to it, or to its inverse.
     Frequency {
-        waves: Vec<usize>,
+        /// Each with its harmonic.
+        waves: Vec<(usize, f64)>,
         is_period: bool,
     },
     Other,
@@ -24,6 +25,7 @@ pub enum Role {
     Phase {
         wave: usize,
         crest: f64,
+        harmonic: f64,
     },
     Linear,
 }
@@ -101,16 +103,16 @@ impl Terms {
         /// Slopes that agree within this share are the same.
         const SAME: f64 = 1e-9;
         let (waves, shifts) = (series.tape.waves(), series.tape.shifts(fit.parameters.len()));
-        let inner = series
-            .tape
-            .exposing(waves.iter().map(|wave| wave.0).chain(shifts.iter().map(|shift| shift.slot)));
+        let inner = series.tape.exposing(
+            waves.iter().map(|wave| wave.argument).chain(shifts.iter().map(|shift| shift.slot)),
+        );
         for (output, shift) in
             (waves.len()..).zip(&shifts).filter(|(_, shift)| inputs.contains(&shift.input))
         {
             self.roles[shift.input] = Role::Location { output, factor: shift.factor };
         }
         let rows = series.sample(PROBED_ROWS);
-        for (wave, &(_, crest)) in waves.iter().enumerate() {
+        for (wave, &Wave { crest, harmonic, .. }) in waves.iter().enumerate() {
             for &input in inputs {
                 // How the wave's argument follows the parameter, in each row, when that is 1 and 2.
                 let [once, twice] = [1.0, 2.0].map(|value| {
@@ -124,10 +126,13 @@ impl Terms {
                 };
                 match (&mut self.roles[input], once.iter().all(|slope| *slope == once[0])) {
                     (_, true) if once[0] == 0.0 => {}
-                    (Role::Frequency { waves, .. }, _) => waves.push(wave),
-                    (role, true) if scales_by(1.0) => *role = Role::Phase { wave, crest },
+                    (Role::Frequency { waves, .. }, _) => waves.push((wave, harmonic)),
+                    (role, true) if scales_by(1.0) => *role = Role::Phase { wave, crest, harmonic },
                     (role, false) if scales_by(1.0) || scales_by(0.25) => {
-                        *role = Role::Frequency { waves: vec![wave], is_period: scales_by(0.25) }
+                        *role = Role::Frequency {
+                            waves: vec![(wave, harmonic)],
+                            is_period: scales_by(0.25),
+                        }
                     }
                     _ => {}
                 }

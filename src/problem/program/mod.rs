@@ -149,6 +149,11 @@ impl Program {
         self.isolate || !self.templates.is_empty()
     }
 
+    /// Whether a file of outputs may lie where all calls start. With several workers it could be another call's.
+    fn reads_start_folder(&self) -> bool {
+        !self.is_isolated() && self.workers.unwrap_or(1) == 1
+    }
+
     pub fn traits(&self) -> Traits {
         let derivatives = if self.gradient { Derivatives::Unasked } else { Derivatives::None };
         Traits {

@@ -70,9 +70,10 @@ impl Patterns {
                     Reading::Printed(pattern) => (None, pattern),
                     Reading::Written { file, pattern } => (file, pattern),
                 };
-            if file.is_some() && program.workers.unwrap_or(1) > 1 && !has_own_folder {
+            let is_shared = |file: &PathBuf| file.is_absolute() || !has_own_folder;
+            if file.as_ref().is_some_and(is_shared) && program.workers.unwrap_or(1) > 1 {
                 return Err(named(
-                    &"several workers would write this one file; set isolate to true",
+                    &"several workers would write this one file; set isolate to true, and give a relative path",
                 ));
             }
             let regex = RegexBuilder::new(&pattern)
@@ -146,7 +147,10 @@ impl Patterns {
                 }
                 (None, _) => {
                     let place = file.as_ref().map_or("the standard output".into(), |file| {
-                        format!("{}, or the call did not write that file", file.display())
+                        format!(
+                            "{}, or the call did not write that file in its folder",
+                            file.display()
+                        )
                     });
                     return Err(format!(
                         "{name}: the pattern `{regex}` matches nothing in {place}"

@@ -170,7 +170,8 @@ impl Worker {
 
     /// Where the call may have written its files.
     fn folders<'a>(&'a self, setup: &'a Setup) -> Vec<&'a Path> {
-        let shared = (!setup.simulator.program.is_isolated()).then_some(setup.config_dir.as_path());
+        let shared =
+            setup.simulator.program.reads_start_folder().then_some(setup.config_dir.as_path());
         self.folder.as_deref().into_iter().chain(shared).collect()
     }
 
@@ -190,7 +191,7 @@ impl Worker {
             decks.iter().try_for_each(|deck| deck.write(filling))?;
             Ok(setup.template.fill(filling))
         })?;
-        if !program.is_isolated() {
+        if program.reads_start_folder() {
             patterns.outdate_files(&setup.config_dir);
         }
         let group = match self.group.take() {

@@ -199,13 +199,16 @@ impl Caller for Workers<'_> {
     /// being shut down. A process that wrote a reply too many was in step if another repeats its last reply.
     fn collect(&mut self) -> Result<Vec<Finished>> {
         let now = self.look_at_clock();
-        for worker in self.workers.iter_mut().filter(|worker| worker.job.is_none()) {
-            if let Some((point, _)) =
-                worker.doubted.as_ref().and_then(|doubted| doubted.last.clone())
-            {
-                worker.dismiss(&self.setup);
-                worker.start(&mut self.setup, RECHECK, &point)?;
-            }
+        // One at a time, as they share a number and so a folder.
+        let is_rechecking =
+            self.workers.iter().any(|own| own.job.is_some() && own.doubted.is_some());
+        let doubted =
+            self.workers.iter_mut().find(|own| own.job.is_none() && own.doubted.is_some());
+        if let Some(worker) = doubted.filter(|_| !is_rechecking)
+            && let Some((point, _)) = worker.doubted.as_ref().and_then(|own| own.last.clone())
+        {
+            worker.dismiss(&self.setup);
+            worker.start(&mut self.setup, RECHECK, &point)?;
         }
         let failed = self.workers.iter_mut().enumerate();
         let mut ended: Vec<_> =

@@ -10,7 +10,7 @@ use rand_distr::StandardNormal;
 use super::region::{self, Observation, Region, Step};
 use super::surrogate::{Design, Quadratic, Roughness};
 use super::{Section, grain};
-use crate::problem::{Detail, Sample, Score};
+use crate::problem::{Constraint, Detail, Sample, Score};
 use crate::search::runtime::{Evaluator, pause};
 use crate::search::settings::Noise;
 
@@ -105,7 +105,7 @@ const SHRINKING: f64 = 0.55;
 impl Site {
     /// Nothing, if the calls there fail.
     pub async fn at(evaluator: Evaluator<'_>, position: Vec<f64>, radius: f64) -> Option<Self> {
-        let grain = evaluator.run.grain.borrow().clone().filter(|_| !evaluator.run.is_noisy());
+        let grain = evaluator.run.grain().filter(|_| !evaluator.run.is_noisy());
         if let Some(grain) = grain {
             return Self::rounded(
                 evaluator,
@@ -194,6 +194,14 @@ impl Site {
             violation: violations.fold(0.0, |sum, violation| sum + violation),
             value: self.estimates[0].mean,
         }
+    }
+
+    /// By how much its noisy inequalities are broken, if their means are higher by so many `errors`.
+    pub fn breach(&self, evaluator: Evaluator, errors: f64) -> f64 {
+        let kinds = evaluator.run.problem.constraints.iter().zip(&self.estimates[1..]);
+        let noisy =
+            kinds.filter(|(kind, own)| **kind == Constraint::Inequality && own.noise() > 0.0);
+        noisy.map(|(_, own)| (own.mean + errors * own.error()).max(0.0)).sum()
     }
 
     /// Whether more rounds could bring it measurably nearer to the optimum of a program that repeats itself.
@@ -423,7 +431,9 @@ impl Site {
         const GROWTH: f64 = 2.0;
         let matters = |output: &usize| {
             self.estimates[*output].noise() > 0.0
-                && (*output == 0 || self.multipliers[output - 1] != 0.0)
+                && (*output == 0
+                    || self.multipliers[output - 1] != 0.0
+                    || self.estimates[*output].mean > 0.0)
         };
         let ratio = |output: usize| {
             BALANCE * self.estimates[output].noise() / calls.sqrt() / models[output].higher_powers
@@ -469,12 +479,7 @@ impl Site {
                 widening.max(if own.noise() > 0.0 { (noise / own.noise()).sqrt() } else { 1.0 });
             own.scatter = own.freedom * noise * noise;
             // Too low a guess would make the next site shrink into the rounding.
-            evaluator
-                .run
-                .grain
-                .borrow_mut()
-                .iter_mut()
-                .for_each(|grain| grain.noises[output] = noise.max(grain.noises[output]));
+            evaluator.run.raise_grain(output, noise);
         }
         self.region.widen(widening);
         Some(())
@@ -544,6 +549,10 @@ impl Site {
         let is_worse = match (old.is_feasible(), new.is_feasible()) {
             (true, true) => new.value > old.value + doubt,
             (true, false) => self.rests > 0,
+            _ if evaluator.run.is_noisy() => {
+                there.breach(evaluator, -1.0) > self.breach(evaluator, 1.0)
+                    || (there.breach(evaluator, 0.0) == 0.0 && new.violation > old.violation)
+            }
             _ => new.violation > old.violation,
         };
         if !is_worse {

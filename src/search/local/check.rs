@@ -72,8 +72,7 @@ async fn in_rounds(
         if is_lattice || end.is_checked() || !end.score.is_feasible() {
             break;
         }
-        let rounding = evaluator.run.grain.borrow().clone();
-        if let Some(grain) = rounding {
+        if let Some(grain) = evaluator.run.grain() {
             end = grain::check(evaluator, end, grain).await;
             continue;
         }
@@ -99,13 +98,14 @@ async fn in_rounds(
     Optimum { inverse_curvature, is_root, shape, ..end }
 }
 
-async fn round(evaluator: Evaluator<'_>, end: Optimum, options: RefineOptions<'_>) -> Round {
+async fn round(evaluator: Evaluator<'_>, mut end: Optimum, options: RefineOptions<'_>) -> Round {
     /// A descent may stop with so many measurable changes still predicted: its model is not exact.
     const LEFT_PREDICTED: f64 = 1e3;
     let measured = match curvature::measure(evaluator, &end.sample, &end.multipliers).await {
         Ok(measured) => measured,
         Err(noise) => return Round::NotSmooth(end, noise),
     };
+    release_idle(&measured.centre, &mut end.multipliers);
     let noise = total_noise(evaluator, &measured, &end.multipliers);
     if options.is_meaningless(noise - measured.noise, end.score.value)
         || is_cusp(&measured.centre, &end.multipliers)
@@ -124,7 +124,8 @@ async fn round(evaluator: Evaluator<'_>, end: Optimum, options: RefineOptions<'_
         value_noise: threshold,
         ..options
     };
-    let rested = descent::polish(own, &centre, options, bowl.model(), &bowl.steps).await;
+    let mut rested = descent::polish(own, &centre, options, bowl.model(), &bowl.steps).await;
+    release_idle(&centre, &mut rested.multipliers);
 
     let outside = |found: Optimum| found.converted(&bowl.view, evaluator.view);
     let gain = centre.score.value - rested.score.value;
@@ -172,14 +173,25 @@ async fn round(evaluator: Evaluator<'_>, end: Optimum, options: RefineOptions<'_
     }
 }
 
+/// How hard each constraint pulls, in slopes of the objective.
+fn pulls(at: &Sample, multipliers: &[f64]) -> Vec<f64> {
+    let slope = |output: usize| norm(at.gradient(output).unwrap_or_default());
+    multipliers.iter().enumerate().map(|(index, m)| m.abs() * slope(1 + index) / slope(0)).collect()
+}
+
+/// A constraint that pulls by mere rounding only marks the end of a ridge, which the check must see.
+fn release_idle(at: &Sample, multipliers: &mut [f64]) {
+    const ROUNDING: f64 = 1e-11;
+    let pulls = pulls(at, multipliers);
+    multipliers.iter_mut().zip(pulls).filter(|own| own.1 < ROUNDING).for_each(|(m, _)| *m = 0.0);
+}
+
 /// Whether the active constraints all but cancel each other or a bound, as at the tip of a cusp.
 /// Their tangents then show no way on, even where there is one.
 pub fn is_cusp(at: &Sample, multipliers: &[f64]) -> bool {
     /// So many times the objective's slope is more than a constraint needs to balance it.
     const OUT_OF_PROPORTION: f64 = 1e8;
-    let slope = |output: usize| norm(at.gradient(output).unwrap_or_default());
-    let mut pulls = multipliers.iter().enumerate().map(|(index, m)| m.abs() * slope(1 + index));
-    pulls.any(|pull| pull > OUT_OF_PROPORTION * slope(0))
+    pulls(at, multipliers).into_iter().any(|pull| pull > OUT_OF_PROPORTION)
 }
 
 /// The value's rounding error, and what the last places of the position and the tolerances of the
@@ -245,14 +257,10 @@ async fn second_order(
 }
 
 /// A flat minimum at zero is approached for ever, as floating-point numbers get ever finer there.
-/// This tries zero for each position that has lost nearly all of its size since `before`.
 async fn toward_zero(evaluator: Evaluator<'_>, before: &Sample, lower: Optimum) -> Optimum {
-    const LEFT: f64 = 0.01;
-    let snapped = |(&now, was): (&f64, &f64)| if now.abs() < LEFT * was.abs() { 0.0 } else { now };
-    let position: Vec<f64> = lower.position().iter().zip(&before.position).map(snapped).collect();
-    if position == lower.position() {
+    let Some(position) = super::roots::toward_zero(&before.position, lower.position()) else {
         return lower;
-    }
+    };
     let sample = evaluator.score(position, Detail::Rounding).await;
     if sample.score <= lower.score {
         Optimum { score: sample.score, sample, ..lower }

@@ -147,7 +147,7 @@ pub async fn discover(evaluator: Evaluator<'_>, typical: &Sample) -> Option<()> 
         });
         shorter = line;
     }
-    evaluator.run.grain.replace(Some(grain).filter(|grain| grain.spacing > 0.0));
+    evaluator.run.set_grain(Some(grain).filter(|grain| grain.spacing > 0.0));
     None
 }
 

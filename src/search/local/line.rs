@@ -159,8 +159,15 @@ impl Line<'_> {
             Side::Level(flat) => Some(flat),
             _ => None,
         };
-        let least =
-            if self.evaluator.has_gradients() { LEAST_WIDTH } else { LEAST_BLACK_BOX_WIDTH };
+        let least = match self.evaluator.has_gradients() {
+            true if self.evaluator.run.problem.seeks_roots => {
+                let plain =
+                    direction.iter().zip(self.evaluator.axes()).map(|(d, axis)| d * axis.unit);
+                super::WIDTH_OF_MULTIPLE_ROOT / plain.fold(0.0, f64::hypot)
+            }
+            true => LEAST_WIDTH,
+            false => LEAST_BLACK_BOX_WIDTH,
+        };
         // Beside a cusp, the last place of one axis leaves room along another.
         let coarsest = self.centre.position.iter().fold(0.0, |most: f64, z| most.max(z.abs()));
         let least =

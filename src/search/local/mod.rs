@@ -54,6 +54,7 @@ pub use check::check;
 pub use grain::discover as discover_grain;
 pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use projection::Projection;
+pub use roots::WIDTH_OF_MULTIPLE_ROOT;
 pub use sampling::zoom_in;
 pub use scan::scan_axis;
 pub use section::Section;

@@ -26,6 +26,9 @@ const DAMPING: f64 = 1e-12;
 /// A root is simple if every pivot is above this. Otherwise it may be multiple, or on a curve.
 const REGULAR: f64 = 1e-5;
 
+/// Around a multiple root, terms cancel to the last digit over up to this share of the box.
+pub const WIDTH_OF_MULTIPLE_ROOT: f64 = 1e-6;
+
 /// The linearised equations at one point, scaled and factorized.
 pub struct Linearisation {
     rows: Vec<f64>,
@@ -143,7 +146,28 @@ pub async fn solve(evaluator: Evaluator<'_>, start: &Rc<Sample>) -> Result<Optim
             break;
         }
     }
+    // Steps only ever approach a root at the edge of what is defined, as that of sqrt(x) == x at 0.
+    if let Some(position) = toward_zero(&start.position, &here.position) {
+        let edge = evaluator.score(position, Detail::Residuals).await;
+        if let Some(residuals) =
+            edge.residuals.as_deref().filter(|own| own.vanish() && edge.score.is_feasible())
+        {
+            return Ok(root(
+                evaluator,
+                &edge,
+                &Linearisation::new(&residuals.jacobian, &held),
+                1.0,
+            ));
+        }
+    }
     Err(lowest)
+}
+
+/// `now`, with zero for each position that has lost nearly all of its size since `before`, if any has.
+pub fn toward_zero(before: &[f64], now: &[f64]) -> Option<Vec<f64>> {
+    const LEFT: f64 = 0.01;
+    let snapped = |(&now, was): (&f64, &f64)| if now.abs() < LEFT * was.abs() { 0.0 } else { now };
+    Some(now.iter().zip(before).map(snapped).collect()).filter(|position| position != now)
 }
 
 /// Toward a multiple root, or from far outside a cluster of roots, steps shrink by a steady factor
@@ -177,11 +201,11 @@ fn root(evaluator: Evaluator, at: &Rc<Sample>, model: &Linearisation, rate: f64)
     if !evaluator.run.problem.seeks_roots {
         let sections = super::Section::all(evaluator, at, curvature).into_iter();
         found.sections = sections.filter(|section| curvature(section.axis) > 0.0).collect();
+        // The value is a constant and the squares, which are all within their rounding. That of equations is exactly 0.
+        found.value_error = (SAFETY * Residuals::ROUNDINGS).powi(2) * at.rounding.unwrap_or(0.0);
     }
     let allowed: Vec<f64> =
         rounding.iter().map(|error| SAFETY * Residuals::ROUNDINGS * error).collect();
-    // The value is a constant and the squares, which are all within their rounding.
-    found.value_error = (SAFETY * Residuals::ROUNDINGS).powi(2) * at.rounding.unwrap_or(0.0);
     match model.root_errors(&allowed) {
         Some(errors) if rate < FAST && !evaluator.has_discrete_axes() => {
             (found.finish, found.position_error) = (Finish::Converged, errors)

@@ -9,7 +9,7 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-pub use front::FrontPoint;
+pub use front::{FrontPoint, is_far_out};
 pub use full::Sketched;
 
 use super::epoch::Recipe;
@@ -63,7 +63,7 @@ impl Methods {
 
     /// The deviation of one call at the best optimum, if they are noisy or rounded.
     pub fn noise(&self, run: &Run) -> Option<f64> {
-        self.noisy.noise(run).or_else(|| Some(run.grain.borrow().as_ref()?.noises[0]))
+        self.noisy.noise(run).or_else(|| Some(run.grain()?.noises[0]))
     }
 
     pub fn proof(&self, run: &Run, optima: &[Found]) -> Proof {

@@ -158,10 +158,12 @@ fn spans_continuum(evaluator: Evaluator, found: &Optimum, same: &Optimum) -> boo
     const APART: f64 = 30.0;
     /// And in shares of the position, as beside a cusp the errors can be far below its last place.
     const LEAST_SHARE: f64 = 1e-9;
+    let gap = distance(found.position(), same.position());
     // Another order of a fit's terms lies far away too. Its statistics tell if it is determined.
     same.shape == Shape::Flat
         && same.sample.curve.is_empty()
-        && distance(found.position(), same.position()) > LEAST_SHARE * norm(same.position())
+        && gap > LEAST_SHARE * norm(same.position())
+        && (gap > local::WIDTH_OF_MULTIPLE_ROOT || !evaluator.run.problem.seeks_roots)
         && found.is_at_rest()
         && (found.score.value - same.score.value).abs() <= same.tie_tolerance(same)
         && !differ_in_levels(evaluator, found, same)

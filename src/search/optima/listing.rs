@@ -3,6 +3,7 @@
 use std::rc::Rc;
 
 use super::archive::Arrivals;
+use crate::formula::VANISHING;
 use crate::problem::{Objective, Space};
 use crate::search::local::{Escape, Finish, Optimum, Section, Shape};
 use crate::search::runtime::Run;
@@ -18,6 +19,8 @@ pub struct Found {
     /// Whether it is the first or ties with it. Of equations: whether it is a root.
     pub best: bool,
     pub feasible: bool,
+    /// Whether a noisy constraint is too close to its limit to be sure of.
+    pub is_marginal: bool,
     /// Whether a check found no way down from it.
     pub converged: bool,
     /// Whether it stands for a ridge or a plateau.
@@ -122,6 +125,7 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
         point: optimum.sample.point.clone(),
         best: has_best && is_best(rank, optimum),
         feasible: optimum.sample.score.is_feasible(),
+        is_marginal: false,
         converged: optimum.is_converged(),
         continuum: optimum.shape == Shape::Continuum,
         reached: arrivals.count(),
@@ -131,7 +135,9 @@ pub fn list(mut optima: Vec<(Optimum, Arrivals)>, run: &Run) -> (Vec<Found>, Opt
     // A point that is flat in some direction may be on the floor of a valley that slopes too gently
     // to measure. That matters only if there is anything lower.
     let is_doubtful = |optimum: &Optimum| {
-        optimum.shape == Shape::Flat && optimum.position_error.iter().any(|&error| error > 0.0)
+        // Where the squares of equations underflow, the ground only seems level.
+        (optimum.shape == Shape::Flat && optimum.position_error.iter().any(|&error| error > 0.0))
+            || (run.problem.seeks_roots && optimum.score.value < VANISHING)
     };
     let listed = optima.iter().enumerate().filter(|(rank, (optimum, _))| {
         is_best(*rank, optimum) || *rank == 0 || !is_doubtful(optimum)

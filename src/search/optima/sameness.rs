@@ -52,7 +52,7 @@ fn share_a_tip(evaluator: Evaluator, a: &Optimum, b: &Optimum) -> bool {
     a.is_sampled
         && b.is_sampled
         && !a.sample.constraints.is_empty()
-        && distance(&in_box(a), &in_box(b)) < SHARE * norm(&in_box(b))
+        && distance(&in_box(a), &in_box(b)) < SHARE * norm(&in_box(b)).max(SHARE)
 }
 
 /// An entry that lies where `found` does, within the errors of the two. Unless `trusts_guesses`,

@@ -158,8 +158,13 @@ impl<'a, 'b, P: Planner> Driver<'a, 'b, P> {
                     Next::Stop(stop) => return Ok(Some(stop)),
                 }
             }
+            let was_noisy = self.run.is_noisy();
             match running[index].advance() {
                 Poll::Pending => index += 1,
+                // Work that takes each value for exact would go on chasing luck.
+                Poll::Ready(Ok(_)) if self.run.is_noisy() && !was_noisy => {
+                    (*running, *waiting, index) = Default::default();
+                }
                 Poll::Ready(left_behind) => {
                     waiting.extend(left_behind?);
                     running.remove(index);

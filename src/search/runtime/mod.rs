@@ -87,7 +87,7 @@ pub struct Run<'a> {
     pub guesser: Option<Guesser>,
     pub prover: Option<Prover>,
     pub rules: Option<Arc<Rules>>,
-    pub grain: RefCell<Option<Grain>>,
+    grain: RefCell<Option<Grain>>,
     /// Of a program that is being fitted: its best point whose slopes are known, in the plain view.
     pub linearised: RefCell<Option<Rc<Sample>>>,
     /// The view in which the gate keeps samples.
@@ -169,6 +169,22 @@ impl<'a> Run<'a> {
 
     pub fn is_noisy(&self) -> bool {
         self.gate.borrow().is_noisy
+    }
+
+    /// The size of a program's rounding, if it matters.
+    pub fn grain(&self) -> Option<Grain> {
+        self.grain.borrow().clone()
+    }
+
+    pub fn set_grain(&self, grain: Option<Grain>) {
+        self.grain.replace(grain);
+    }
+
+    /// Notes that an output's rounding has been seen to be this large.
+    pub fn raise_grain(&self, output: usize, noise: f64) {
+        if let Some(grain) = self.grain.borrow_mut().as_mut() {
+            grain.noises[output] = noise.max(grain.noises[output]);
+        }
     }
 
     /// The distance over which a program's rounding hides the ground, if it does.

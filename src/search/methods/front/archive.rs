@@ -125,6 +125,12 @@ impl Archive {
         self.members.iter().filter(|member| member.piece.is_some())
     }
 
+    /// The best member in each objective.
+    pub fn ends(&self) -> impl Iterator<Item = &Member> {
+        (0..self.objectives)
+            .filter_map(|i| self.members.iter().min_by(|a, b| a.place[i].total_cmp(&b.place[i])))
+    }
+
     pub fn nearest(&self, piece: usize, place: &Place) -> Option<&Member> {
         let gaps = self.of(piece).map(|member| (squared_distance(&member.place, place), member));
         gaps.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, member)| member)
@@ -337,6 +343,27 @@ impl Archive {
         }
     }
 
+    /// The size of a front among the positions, were it to span ranges that are scaled by `factors`.
+    fn width_of(&self, front: &[&Member], factors: Place) -> f64 {
+        let is_traced = self.traced().next().is_some();
+        let counted = || front.iter().filter(|member| member.piece.is_some() || !is_traced);
+        let span = |figure: &dyn Fn(&Member) -> f64| {
+            let (low, high) = extent(counted().map(|member| figure(member)));
+            high - low
+        };
+        let axes = front.first().map_or(0, |member| member.sample.position.len());
+        let width =
+            (0..axes).map(|axis| span(&|own| own.sample.position[axis])).fold(0.0, f64::hypot);
+        let covered = (0..self.objectives)
+            .map(|i| span(&|own| own.place[i]) / factors[i])
+            .fold(0.0, f64::max);
+        if width > 0.0 && covered > 0.0 {
+            (width / covered).min(width.max(1.0))
+        } else {
+            self.width
+        }
+    }
+
     /// Measures the ranges again, and takes them on if one has changed by more than `tolerance`. Under a
     /// tolerance, they do not shrink while a piece is still growing.
     pub fn rescale(&mut self, tolerance: f64) {
@@ -346,7 +373,6 @@ impl Archive {
         const MOST_SHRINKING: f64 = 1e-7;
         /// If a range shrinks to this share, the pieces have holes again.
         const MUCH_SMALLER: f64 = 0.75;
-        let is_traced = self.traced().next().is_some();
         let is_growing = tolerance > 0.0 && self.traced().any(|member| !member.is_spent);
         let (front, least) = (self.front(), if is_growing { 1.0 } else { MOST_SHRINKING });
         let factor = |i: usize| {
@@ -364,35 +390,9 @@ impl Archive {
             std::array::from_fn(
                 |i| if i < self.objectives { factor(i).unwrap_or(usual) } else { 1.0 },
             );
-        let along = |axis: usize| {
-            extent(
-                front
-                    .iter()
-                    .filter(|member| member.piece.is_some() || !is_traced)
-                    .map(|member| member.sample.position[axis]),
-            )
-        };
-        let axes = front.first().map_or(0, |member| member.sample.position.len());
-        let width =
-            (0..axes).map(along).map(|(low, high)| (high - low).powi(2)).sum::<f64>().sqrt();
-        let spans = (0..self.objectives).map(|i| {
-            extent(
-                front
-                    .iter()
-                    .filter(|member| member.piece.is_some() || !is_traced)
-                    .map(|member| member.place[i]),
-            )
-        });
-        let covered = spans
-            .zip(factors)
-            .map(|((low, high), factor)| (high - low) / factor)
-            .fold(0.0, f64::max);
+        let width = self.width_of(&front, factors);
         self.nadir = std::array::from_fn(|i| extent(front.iter().map(|member| member.place[i])).1);
-        self.width = if width > 0.0 && covered > 0.0 {
-            (width / covered).min(width.max(1.0))
-        } else {
-            self.width
-        };
+        self.width = width;
         if factors.iter().all(|factor| (factor - 1.0).abs() <= tolerance) {
             return;
         }

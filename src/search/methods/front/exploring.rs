@@ -12,12 +12,13 @@ use super::context::{Context, ROUGHLY};
 use super::seeding::{self, FIRST_STEP};
 use crate::Result;
 use crate::model::Loss;
+use crate::pareto::place;
 use crate::problem::Sample;
-use crate::search::epoch::{Epoch, Recipe};
+use crate::search::epoch::{Epoch, Frame, Recipe};
 use crate::search::local::scan_axis;
 use crate::search::methods::full::largest_generation;
 use crate::search::runtime::Evaluator;
-use crate::vector::{distance, extent, ranking, squared_distance};
+use crate::vector::{distance, extent, mean, ranking, squared_distance};
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Explorer {
@@ -30,7 +31,11 @@ pub struct Explorer {
 }
 
 /// An epoch of fresh chromosomes, whose heads each have a trade-off of their own.
-pub async fn express(evaluator: Evaluator<'_>, earlier: i32) -> Result<Vec<Rc<Sample>>> {
+pub async fn express(
+    evaluator: Evaluator<'_>,
+    earlier: i32,
+    frame: Option<Frame>,
+) -> Result<Vec<Rc<Sample>>> {
     /// Expressions a generation, at first, and how that grows with each survey.
     const FIRST_SIZE: f64 = 12.0;
     const GROWTH: f64 = 1.4;
@@ -49,6 +54,7 @@ pub async fn express(evaluator: Evaluator<'_>, earlier: i32) -> Result<Vec<Rc<Sa
         offset_spread: HEAD_OFFSET,
         ..Recipe::standard(evaluator.dimensions())
     };
+    recipe.frame = frame.unwrap_or(recipe.frame);
     (recipe.breeding.elitism, recipe.breeding.mutation_rate) = (0, MUTATION_RATE);
     let recipe = recipe.sized(
         run.settings,
@@ -74,8 +80,13 @@ impl Explorer {
     pub async fn survey(&self, context: Context<'_>) -> Result<()> {
         /// One in so many expressions is refined, for each call that a gradient takes.
         const EXPRESSIONS_PER_START: usize = 6;
+        const DECADES: f64 = 4.0;
         self.surveys.update(|surveys| surveys + 1);
-        let samples = express(context.evaluator, self.surveys.get()).await?;
+        // Hardly any front is a sign of level ground in a loose box, so every other survey then looks near zero.
+        let is_lost = context.archive().traced().count() <= context.archive().objectives
+            && self.surveys.get() % 2 == 0;
+        let frame = is_lost.then_some(Frame::Magnitudes { decades: DECADES });
+        let samples = express(context.evaluator, self.surveys.get(), frame).await?;
         context.absorb();
         if context.archive().is_lattice {
             return Ok(());
@@ -92,6 +103,7 @@ impl Explorer {
         {
             end(context, start, objective, ROUGHLY).await;
         }
+        bridge(context).await;
         Ok(())
     }
 
@@ -198,12 +210,29 @@ pub async fn scan_axes(
     (Some(here).filter(|here| !Rc::ptr_eq(here, start)), dips)
 }
 
+/// Looks for the front amid the members that are best in each objective. Where it is concave, other
+/// refinements slide off to those.
+async fn bridge(context: Context<'_>) -> Option<()> {
+    let ends: Vec<Member> = context.archive().ends().cloned().collect();
+    let target = place(mean(ends.iter().map(|end| end.place.as_slice())));
+    let is_reached = context.archive().traced().count() > 2 * ends.len();
+    if is_reached || ends.iter().all(|end| end.place == ends[0].place) {
+        return None;
+    }
+    let middle = mean(ends.iter().map(|end| end.sample.position.as_slice()));
+    let start = context.score_all(vec![middle]).await.pop()?;
+    let mut projection = context.afar(&start, FIRST_STEP * context.archive().width);
+    projection.reach(target, ROUGHLY).await;
+    seeding::plant(context, &mut projection).await;
+    Some(())
+}
+
 /// Minimizes one objective, however much the others lose.
 pub async fn end(context: Context<'_>, start: &Sample, objective: usize, enough: f64) {
     /// So many ranges beyond the start.
     const FAR: f64 = 10.0;
-    let mut projection =
-        context.afar(start, FIRST_STEP * (context.evaluator.dimensions() as f64).sqrt());
+    let size = (context.evaluator.dimensions() as f64).sqrt().max(context.archive().width);
+    let mut projection = context.afar(start, FIRST_STEP * size);
     let mut target = projection.place();
     target[objective] -= FAR;
     projection.settle(target, enough).await;
@@ -259,9 +288,7 @@ pub async fn breed(context: Context<'_>) {
         let archive = context.archive();
         let parents: Vec<_> = archive.members.iter().map(|member| &member.sample).collect();
         let rng = || context.evaluator.rng();
-        let extremes =
-            |i: usize| archive.members.iter().min_by(|a, b| a.place[i].total_cmp(&b.place[i]));
-        let ends: Vec<_> = (0..archive.objectives).filter_map(extremes).collect();
+        let ends: Vec<_> = archive.ends().collect();
         let crowding = |own: &&Member| {
             archive
                 .members

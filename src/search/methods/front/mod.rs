@@ -80,6 +80,12 @@ pub struct Front {
     noisy: noisy::Noisy,
 }
 
+/// Whether a point has run off along an open range.
+pub fn is_far_out(point: &[f64]) -> bool {
+    const FAR: f64 = 1e50;
+    point.iter().any(|x| x.abs() >= FAR)
+}
+
 fn size(run: &Run) -> usize {
     run.settings.front_size.unwrap_or(DEFAULT_SIZE)
 }
@@ -131,6 +137,9 @@ impl Front {
         }
         let mut archive = self.archive.borrow_mut();
         unseen.iter().rev().for_each(|sample| archive.offer(sample));
+        if run.are_known_stale() {
+            archive.members.retain(|member| member.sample.number > 0);
+        }
     }
 
     /// Logs the hypervolume of a sample of the archive, whenever the run has grown enough.
@@ -172,7 +181,11 @@ impl Front {
         self.absorb(run);
         self.log(run);
         let context = self.context(run, Work::Building);
-        if run.is_exhausted()
+        let has_no_end = self.archive.borrow().ends().any(|end| is_far_out(&end.sample.point));
+        if has_no_end && run.may_stop() {
+            return Next::Stop(Stop::Settled);
+        } else if run.is_exhausted()
+            || context.evaluator.dimensions() == 0
             || (run.is_stale() && self.archive.borrow().is_lattice && !run.problem.space.is_small())
         {
             return Next::Stop(Stop::Exhausted);
@@ -208,7 +221,7 @@ impl Front {
             (_, Method::Paper) => return Some(Next::Stop(Stop::Generations)),
             (0, _) => Task::new(async move {
                 evaluator.score_points(&run.settings.start_points).await;
-                exploring::express(evaluator, 0).await.map(|_| Vec::new())
+                exploring::express(evaluator, 0, None).await.map(|_| Vec::new())
             }),
             (1, _) => {
                 self.absorb(run);
@@ -401,10 +414,12 @@ impl Front {
 async fn first_piece(context: Context<'_>) -> Option<()> {
     /// Under a program's rounding, values tie within so many times its size.
     const GRAINS: f64 = 4.0;
-    /// The ends are found to this share of the ranges, and again, so many times at most, if the ranges shrink to this share.
+    /// The ends are found to this share of the ranges, and again if those shrink to this share.
     const ROUGH_END: f64 = 1e-4;
-    const MOST_ZOOMS: usize = 4;
     const SPECK: f64 = 0.003;
+    /// Or if they grow by this factor, as they do for ever if the front has no end.
+    const GROWN: f64 = 5.0;
+    const MOST_ZOOMS: usize = 200;
     let run = context.evaluator.run;
     let total = |member: &&archive::Member| member.place.iter().sum::<f64>();
     let best = context
@@ -415,7 +430,7 @@ async fn first_piece(context: Context<'_>) -> Option<()> {
         .map(|member| member.sample.clone());
     let start = best.or(run.best())?;
     discover_grain(context.evaluator, &start).await;
-    if let Some(grain) = run.grain.borrow().as_ref() {
+    if let Some(grain) = run.grain() {
         let mut archive = context.archive_mut();
         let noises = grain.noises.iter().skip(1 + run.problem.own_constraints());
         archive.margin = noises
@@ -440,8 +455,11 @@ async fn first_piece(context: Context<'_>) -> Option<()> {
         context.archive_mut().rescale(0.0);
         seed = context.afar(&middle, seeding::FIRST_STEP * context.archive().width);
         seed.improve(ROUGHLY).await;
-        if ranges.iter().zip(context.archive().ranges).all(|(old, new)| new > SPECK * old) {
+        let is_alike = |(old, new): (&f64, f64)| (SPECK..GROWN).contains(&(new / old));
+        if ranges.iter().zip(context.archive().ranges).all(is_alike) {
             break;
+        } else if context.archive().ends().any(|end| is_far_out(&end.sample.point)) {
+            return None;
         }
     }
     seeding::plant(context, &mut seed).await;

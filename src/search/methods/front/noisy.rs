@@ -8,9 +8,9 @@ use super::context::Context;
 use super::exploring::child;
 use super::listing::FrontPoint;
 use super::spread::farthest_first;
-use crate::pareto::{Place, dominators};
-use crate::problem::{Problem, Sample};
-use crate::vector::{extent, mean};
+use crate::pareto::{Place, dominators, place, scaling};
+use crate::problem::{Constraint, Problem, Sample};
+use crate::vector::mean;
 
 /// All the calls at one point that worked.
 struct Calls(Vec<Rc<Sample>>);
@@ -24,11 +24,17 @@ impl Calls {
         (mean, (squares / count / (count - 1.0).max(1.0)).sqrt())
     }
 
-    /// A constraint must hold by a standard error.
+    /// An inequality must hold by a standard error, and an equality within one.
     fn violation(&self, problem: &Problem) -> f64 {
         let breach = |index: usize| {
             let (mean, error) = self.estimate(|call| call.constraints[index]);
-            problem.constraints[index].violation(mean + error, self.0[0].tolerance(index))
+            let kind = problem.constraints[index];
+            let judged = if kind == Constraint::Inequality {
+                mean + error
+            } else {
+                (mean.abs() - error).max(0.0)
+            };
+            kind.violation(judged, self.0[0].tolerance(index))
         };
         (0..problem.own_constraints()).map(breach).sum()
     }
@@ -54,24 +60,16 @@ async fn call(context: Context<'_>, points: Vec<Vec<f64>>, times: usize) -> Vec<
 /// Keeps the `size` best, by violation, dominance and then spread. Returns how many of them nothing dominates.
 fn select(population: &mut Vec<Calls>, problem: &Problem, size: usize) -> usize {
     let objectives = problem.objectives.len();
-    let means: Vec<Vec<f64>> = population
-        .iter()
-        .map(|calls| mean(calls.0.iter().map(|call| call.objectives.as_slice())))
-        .collect();
-    let extents: Vec<_> = (0..objectives).map(|i| extent(means.iter().map(|own| own[i]))).collect();
-    let scaled = |(value, (low, high)): (&f64, &(f64, f64))| {
-        (value - low) / (high - low).max(f64::MIN_POSITIVE)
-    };
-    let mut places: Vec<Place> = means
-        .iter()
-        .map(|own| crate::pareto::place(own.iter().zip(&extents).map(scaled)))
-        .collect();
+    let means = |calls: &Calls| place(mean(calls.0.iter().map(|call| call.objectives.as_slice())));
+    let mut places: Vec<Place> = population.iter().map(means).collect();
+    let scaled = scaling(&places);
+    places.iter_mut().for_each(|own| *own = scaled(own));
     let violations: Vec<f64> = population.iter().map(|calls| calls.violation(problem)).collect();
     places
         .iter_mut()
         .zip(&violations)
         .filter(|(_, violation)| **violation > 0.0)
-        .for_each(|(place, _)| place.fill(2.0));
+        .for_each(|(own, _)| own.fill(2.0));
     let mut turns = vec![usize::MAX; places.len()];
     farthest_first(&places, objectives, places.len())
         .into_iter()

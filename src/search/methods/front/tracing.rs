@@ -299,8 +299,9 @@ pub async fn land(context: Context<'_>, index: usize, step: &Step, mut sample: R
     const LEFT: (f64, f64) = (0.7, 0.03);
     /// As a share of the spacing. A point nearer to another than this adds nothing.
     const SAME: f64 = 0.002;
-    /// A step that fails is tried again at this share of its length, while it had more than this share of a whole one.
+    /// What is left of the spacing once a correction has left the piece.
     const SHORTER_SPACING: f64 = 0.5;
+    /// A step that fails is tried again at this share of its length, while it had more than this share of a whole one.
     const SHORTER: f64 = 0.35;
     const LEAST_BOLDNESS: f64 = 0.2;
     let first = judge(&context.archive(), index, step, &sample);

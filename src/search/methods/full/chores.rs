@@ -129,7 +129,10 @@ impl Chores {
         let listed =
             archive.unchecked().take_while(|&(rank, _)| rank < LISTED.max(at.tied + LISTED / 2));
         let first = listed.into_iter().find(is_worth).filter(|_| !self.is_finishing.get());
-        first.map(|(rank, id)| (id, rank < at.tied && archive[id].finish != Finish::Abandoned))
+        let is_best = |rank: usize, entry: &Optimum| {
+            (rank < at.tied && entry.finish != Finish::Abandoned) || context.is_nearly_best(entry)
+        };
+        first.map(|(rank, id)| (id, is_best(rank, &archive[id])))
     }
 
     /// Takes an abandoned entry on to its optimum, and checks any other.

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::schedule::{Account, Schedule};
 use super::{LISTED, stopping};
 use crate::limits;
-use crate::problem::{Axis, Derivatives, Domain, Problem, Sample};
+use crate::problem::{Axis, Derivatives, Domain, Problem, Sample, Score};
 use crate::search::local::{self, Optimum, RefineOptions, Shape};
 use crate::search::optima::{Admission, Archive, Arrivals, Id, NewEntry, Recognition};
 use crate::search::runtime::{Evaluator, Run};
@@ -273,6 +273,15 @@ impl<'a> Context<'a> {
         let found = found.filter(|found| found.score.is_defined())?;
         let (arrivals, is_due) = (Arrivals::first(self.is_independent), self.is_check_due(&found));
         self.insert(self.admission().admit(found, arrivals, is_due).await?)
+    }
+
+    /// Whether an end is so near to the best value that only a check can say if it ties.
+    pub fn is_nearly_best(self, end: &Optimum) -> bool {
+        const OF_RELIEF: f64 = 1e-10;
+        let RefineOptions { cutoff, relief, .. } = self.options(0.0);
+        end.is_at_rest()
+            && cutoff.is_finite()
+            && end.score <= Score::feasible(cutoff + OF_RELIEF * relief)
     }
 
     /// A new best value may soon be beaten, so its check waits. Once that is done, no tie's does.

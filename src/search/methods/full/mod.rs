@@ -278,12 +278,17 @@ impl Full {
         self.chores.profiles.take()
     }
 
-    /// The converged and the unbounded entries, in the plain view.
+    /// In the plain view: the converged and the unbounded entries, and those that a run cut short has
+    /// yet to check for a tie.
     pub fn optima(&self, run: &Run) -> Vec<(Optimum, Arrivals)> {
         let archive = self.main.findings.archive.borrow();
-        let listed = archive
-            .ranked()
-            .filter(|(_, optimum)| optimum.is_converged() || optimum.is_unbounded());
+        let awaits_check = |optimum: &Optimum| {
+            optimum.finish == Finish::Rested
+                && self.context(run, Schedule::BASELINE).is_nearly_best(optimum)
+        };
+        let listed = archive.ranked().filter(|(_, optimum)| {
+            optimum.is_converged() || optimum.is_unbounded() || awaits_check(optimum)
+        });
         let plain =
             |optimum: &Optimum| optimum.clone().converted(self.focus.view(run), &run.plain_view);
         listed.map(|(id, optimum)| (plain(optimum), archive.arrivals(id))).collect()

@@ -125,6 +125,8 @@ async fn descend(context: Context<'_>, design: Vec<Rc<Sample>>) -> Option<()> {
         .await;
         context.hand_in(end.filter(Optimum::is_at_rest)).await;
     }
+    // These calls are no reason to put off the first survey.
+    context.schedule.credit(context.account);
     Some(())
 }
 

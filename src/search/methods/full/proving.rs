@@ -49,6 +49,8 @@ fn known(context: Context, optimum: &Optimum) -> Known {
 }
 
 fn target(context: Context, prover: &Prover, tied: usize) -> Target {
+    /// As a share of the window. The region of a vaguer optimum could hide others.
+    const LARGEST_ERROR: f64 = 1e-3;
     let (run, archive) = (context.run(), context.archive());
     let best = run.best().filter(|best| best.score.is_feasible());
     let value = best.as_ref().map_or(f64::INFINITY, |best| best.score.value);
@@ -70,11 +72,12 @@ fn target(context: Context, prover: &Prover, tied: usize) -> Target {
     target.tolerances = best.map_or(Vec::new(), |best| best.tolerances.clone());
     target.is_root = run.problem.seeks_roots
         || (run.settings.ties.is_none() && leading.clone().any(|optimum| optimum.is_root));
-    target.has_continuum = leading.clone().any(|optimum| optimum.shape == Shape::Continuum);
-    let optima = leading
-        .filter(|optimum| optimum.shape != Shape::Continuum)
-        .map(|optimum| known(context, optimum))
-        .collect();
+    let is_point = |optimum: &&Rc<Optimum>| {
+        optimum.shape != Shape::Continuum
+            && optimum.position_error.iter().all(|error| *error < LARGEST_ERROR)
+    };
+    target.has_continuum = !leading.clone().all(|optimum| is_point(&optimum));
+    let optima = leading.filter(is_point).map(|optimum| known(context, optimum)).collect();
     target.with_optima(prover, optima)
 }
 

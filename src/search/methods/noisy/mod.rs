@@ -75,9 +75,9 @@ impl Noisy {
     /// One task at a time: each asks for a batch of calls. Values that are only rounded still guide the
     /// `exact` search, which then goes on looking for a better basin.
     pub fn next<'a>(&'a self, run: &'a Run<'a>, exact: impl Fn() -> Next<'a>) -> Next<'a> {
-        const LARGEST_RADIUS: f64 = 0.02;
-        /// Under rounding the best call is near its optimum. Its region is so many spacings, up to this radius.
+        /// Under rounding the best call is near its optimum. Its region is so many spacings, up to a limit.
         const SPACINGS: f64 = 10.0;
+        const LARGEST_RADIUS: f64 = 0.02;
         let (evaluator, sites) = (self.evaluator(run, SURVEYS), self.sites.borrow());
         let lent = self.lent_at.take().map(|before| run.counts().evaluations - before);
         lent.inspect(|&calls| {

@@ -27,17 +27,27 @@ pub struct Sites(pub Vec<Entry>);
 /// The score that a site is unlikely to be worse than.
 fn cautious(evaluator: Evaluator, site: &Site) -> Score {
     let score = site.score(evaluator);
-    Score { value: score.value + 2.0 * site.estimates[0].error(), ..score }
+    // Of many sites that are measured roughly, the lowest is often one that breaks a constraint.
+    let breach = if evaluator.run.is_noisy() { site.breach(evaluator, -1.0) } else { 0.0 };
+    Score {
+        value: score.value + 2.0 * site.estimates[0].error(),
+        violation: score.violation + breach,
+    }
+}
+
+/// The gap that a site's value must exceed to be measurably worse than one with this `error`.
+fn doubt(evaluator: Evaluator, site: &Site, error: f64) -> f64 {
+    TIE_ERRORS * site.estimates[0].error().hypot(error)
+        + SHORTFALLS * site.shortfall
+        + evaluator.run.settings.ties.unwrap_or(0.0)
 }
 
 /// Whether `site` is measurably worse than `other`, even if it falls by `allowance`.
 pub fn is_worse(evaluator: Evaluator, site: &Site, other: &Site, allowance: f64) -> bool {
     let (own, its) = (site.score(evaluator), other.score(evaluator));
-    let doubt = TIE_ERRORS * site.estimates[0].error().hypot(other.estimates[0].error())
-        + SHORTFALLS * site.shortfall;
     match own.is_feasible() && its.is_feasible() {
         true => {
-            own.value - allowance - its.value > doubt + evaluator.run.settings.ties.unwrap_or(0.0)
+            own.value - allowance - its.value > doubt(evaluator, site, other.estimates[0].error())
         }
         false => own.violation > its.violation && allowance.is_finite(),
     }
@@ -45,8 +55,7 @@ pub fn is_worse(evaluator: Evaluator, site: &Site, other: &Site, allowance: f64)
 
 /// Whether a site is measurably worse than a call that repeats itself.
 pub fn trails(evaluator: Evaluator, site: &Site, call: &Sample) -> bool {
-    let doubt = TIE_ERRORS * std::f64::consts::SQRT_2 * site.estimates[0].error()
-        + SHORTFALLS * site.shortfall;
+    let doubt = doubt(evaluator, site, site.estimates[0].error());
     let own = site.score(evaluator);
     call.score < Score { value: own.value - doubt, ..own }
 }
@@ -117,6 +126,7 @@ impl Sites {
             point: site.point.clone(),
             best: is_best(site),
             feasible: site.score(evaluator).is_feasible(),
+            is_marginal: evaluator.run.is_noisy() && site.breach(evaluator, 1.0) > 0.0,
             converged: site.is_converged(),
             continuum: false,
             reached: *reached,
