@@ -21,7 +21,6 @@ pub struct Scans {
     is_running: Cell<bool>,
     /// The axes that the last scan did not get to, which the next one takes first.
     unscanned: RefCell<Vec<usize>>,
-    has_had_every_axis: Cell<bool>,
 }
 
 impl Move for Scans {
@@ -29,18 +28,12 @@ impl Move for Scans {
         /// Before a scan has found anything, and after. Most problems' variables do interact.
         const SHARE_BEFORE_FIND: f64 = 0.2;
         const SHARE_AFTER_FIND: f64 = 2.0;
-        /// A single axis may be all that is wrong, so each gets its first scan sooner.
-        const SHARE_IN_FIRST_PASS: f64 = 0.6;
         /// In steps of refinement.
         const HANDICAP: f64 = 0.6;
         // With gradients, inheritance does the same for less.
         let applies = at.basins > 0 && at.axes > 1 && !at.has_gradients && !at.is_discrete;
         let is_hopeful = account.has_found() || at.tied <= 1;
-        let share = match (account.has_found(), self.has_had_every_axis.get()) {
-            (true, _) => SHARE_AFTER_FIND,
-            (false, false) if account.effort.get() > 0.0 => SHARE_IN_FIRST_PASS,
-            _ => SHARE_BEFORE_FIND,
-        };
+        let share = if account.has_found() { SHARE_AFTER_FIND } else { SHARE_BEFORE_FIND };
         (applies && is_hopeful && !self.is_running.get())
             .then_some(Claim { share, handicap: HANDICAP * at.step_effort })
     }
@@ -50,7 +43,6 @@ impl Move for Scans {
         self.is_running.set(true);
         Some(Task::simple(async move {
             self.unscanned.replace(scan(context, &best, self.unscanned.take()).await);
-            self.has_had_every_axis.update(|had| had || self.unscanned.borrow().is_empty());
             self.is_running.set(false);
         }))
     }
@@ -60,7 +52,7 @@ impl Move for Scans {
 async fn scan(context: Context<'_>, best: &Optimum, mut unscanned: Vec<usize>) -> Vec<usize> {
     /// Until scans have paid, one ends after so many axes without a gain, and so many more for each
     /// gain: where variables interact, a few axes are enough to show it.
-    const FIRST_PATIENCE: usize = 3;
+    const FIRST_PATIENCE: usize = 5;
     const PATIENCE_PER_GAIN: usize = 2;
     let mut axes: Vec<usize> = (0..context.evaluator.dimensions()).collect();
     axes.shuffle(&mut *context.evaluator.rng());
