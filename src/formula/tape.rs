@@ -13,7 +13,9 @@ pub type Slot = u32;
 const ONE: Slot = 0;
 
 /// A constant times a slot. Sums absorb the constant, so a matrix product needs one slot per row.
+/// It is packed because a large matrix is evaluated only as fast as memory can deliver it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[repr(C, packed(4))]
 pub struct Term {
     weight: u64,
     pub slot: Slot,

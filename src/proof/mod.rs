@@ -14,8 +14,8 @@ use std::sync::Arc;
 
 pub use frontier::{Frontier, Lead};
 pub use interval::Interval;
-pub use sweep::{Program, Sweep};
-pub use target::{Known, Target};
+pub use sweep::{IntervalTape, Sweep};
+pub use target::{KnownOptimum, Target};
 pub use verdict::{Proof, Region, Status};
 
 use crate::formula::{Slot, Tape};
@@ -23,7 +23,7 @@ use crate::problem::{Cores, Problem};
 
 /// All that stays the same during a proof.
 pub struct Prover {
-    program: Program,
+    program: IntervalTape,
     problem: Problem,
     /// The tape's value times this is minimized.
     sign: f64,
@@ -61,7 +61,7 @@ impl Prover {
         Some(Self {
             residuals: tape.residual_slots().take(tape.squares(sign)).collect(),
             is_used_by: (1..tape.outputs()).map(|output| tape.inputs_of(output)).collect(),
-            program: Program::new(tape)?,
+            program: IntervalTape::new(tape)?,
             problem: problem.clone(),
             sign,
             scales: coordinates.clone().map(scale).collect(),

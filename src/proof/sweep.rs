@@ -8,7 +8,7 @@ use super::{Interval, functions};
 use crate::formula::{Binary, Fold, Op, Slot, Tape};
 
 /// A tape, with an interval in place of each constant.
-pub struct Program {
+pub struct IntervalTape {
     pub tape: Arc<Tape>,
     /// The weights of all the sums in turn, and where each operation's begin.
     weights: Vec<Interval>,
@@ -69,7 +69,7 @@ impl Constants {
     }
 }
 
-impl Program {
+impl IntervalTape {
     /// Nothing, if the tape has lost track of how its constants were computed.
     pub fn new(tape: Arc<Tape>) -> Option<Self> {
         let constants = Constants::new(tape.folds()?);
@@ -110,7 +110,7 @@ fn weighted(weight: Interval, x: Interval) -> Interval {
 
 /// One thread's working memory. All of it goes by slot.
 pub struct Sweep<'a> {
-    program: &'a Program,
+    program: &'a IntervalTape,
     first: usize,
     values: Vec<Interval>,
     /// Whether it is defined and continuous in and just around the box.
@@ -124,7 +124,7 @@ pub struct Sweep<'a> {
 }
 
 impl<'a> Sweep<'a> {
-    pub fn new(program: &'a Program) -> Self {
+    pub fn new(program: &'a IntervalTape) -> Self {
         let (first, slots) = (1 + program.tape.inputs(), program.tape.slots());
         let (values, adjoints) = (vec![Interval::ONE; slots], vec![Interval::ZERO; slots]);
         Self {
@@ -154,7 +154,7 @@ impl<'a> Sweep<'a> {
 
     /// Encloses every slot over the points of a box where it is defined.
     pub fn run(&mut self, inputs: &[Interval]) {
-        let Program { tape, weights, first_weights, .. } = self.program;
+        let IntervalTape { tape, weights, first_weights, .. } = self.program;
         self.values[1..self.first].copy_from_slice(inputs);
         self.work += self.program.work;
         for (index, op) in tape.ops().iter().enumerate() {
@@ -203,7 +203,7 @@ impl<'a> Sweep<'a> {
         required: impl Iterator<Item = (Slot, Interval)>,
         inputs: &mut [Interval],
     ) -> Option<()> {
-        let Program { tape, weights, first_weights, .. } = self.program;
+        let IntervalTape { tape, weights, first_weights, .. } = self.program;
         self.narrowed.fill(None);
         for (slot, range) in required {
             self.require(slot, range)?;
@@ -285,7 +285,7 @@ impl<'a> Sweep<'a> {
 
     /// After [`Self::run`]: the slopes by each input of a weighted sum of continuous slots.
     pub fn gradient(&mut self, slots: impl Iterator<Item = (Slot, f64)>) -> Vec<Interval> {
-        let (Program { tape, weights, first_weights, .. }, mut last) = (self.program, 0);
+        let (IntervalTape { tape, weights, first_weights, .. }, mut last) = (self.program, 0);
         for (slot, weight) in slots {
             self.adjoints[slot as usize] = self.adjoints[slot as usize] + Interval::point(weight);
             last = last.max(slot as usize);

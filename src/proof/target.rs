@@ -9,7 +9,7 @@ use crate::vector::squared_distance;
 const VALUE_TOLERANCE: f64 = 1e-6;
 
 /// An optimum that ties for best.
-pub struct Known {
+pub struct KnownOptimum {
     pub point: Vec<f64>,
     /// How far the true optimum may lie from it, by coordinate.
     pub errors: Vec<f64>,
@@ -28,7 +28,7 @@ pub struct Target {
     pub is_root: bool,
     /// Whether a best optimum stands for a ridge, which no box could hold.
     pub has_continuum: bool,
-    pub(super) known: Vec<Known>,
+    pub(super) known: Vec<KnownOptimum>,
     /// Each one's neighbourhood, in the order of the first coordinate; and the widest of their first sides.
     pub(super) regions: Vec<Region>,
     widest: f64,
@@ -40,7 +40,7 @@ impl Target {
     }
 
     /// Gives each optimum a region: a box so small that it stands for that one optimum.
-    pub fn with_optima(mut self, prover: &Prover, mut known: Vec<Known>) -> Self {
+    pub fn with_optima(mut self, prover: &Prover, mut known: Vec<KnownOptimum>) -> Self {
         /// A side reaches so many errors each way, and this share of its size. Less takes more boxes.
         const ERRORS: f64 = 100.0;
         const SHARE: f64 = 1e-7;
@@ -48,7 +48,7 @@ impl Target {
         const GROWTHS: [f64; 4] = [1e3, 1e2, 1e1, 1.0];
         known.sort_by(|a, b| a.point[0].total_cmp(&b.point[0]));
         let mut examiner = Examiner::new(prover, &self);
-        let region = |own: &Known| {
+        let region = |own: &KnownOptimum| {
             let sides = |growth: f64| -> Vec<Interval> {
                 let side = |(at, &x): (usize, &f64)| {
                     let reach = growth
@@ -105,14 +105,14 @@ impl Target {
         node.bound >= self.floor() && self.region_of(&node.sides).is_some()
     }
 
-    pub(super) fn nearest(&self, point: &[f64]) -> Option<&Known> {
+    pub(super) fn nearest(&self, point: &[f64]) -> Option<&KnownOptimum> {
         /// Among thousands, looking at all would take longer than the box does.
         const MOST_COMPARED: usize = 32;
         let first = self
             .known
             .partition_point(|known| known.point[0] < point[0])
             .saturating_sub(MOST_COMPARED / 2);
-        let gap = |known: &&Known| squared_distance(&known.point, point);
+        let gap = |known: &&KnownOptimum| squared_distance(&known.point, point);
         self.known[first..].iter().take(MOST_COMPARED).min_by(|a, b| gap(a).total_cmp(&gap(b)))
     }
 }

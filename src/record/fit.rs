@@ -11,7 +11,7 @@ use super::{OptimumRecord, RunResult};
 use crate::Result;
 use crate::config::{FitSource, Job, Scorer};
 use crate::problem::Space;
-use crate::problem::fit::{FITTED, Fit, Loss, RESIDUAL, Uncertainty, normal_misfit};
+use crate::problem::fit::{FITTED, Fit, Loss, RESIDUAL, Uncertainty, normal_deviance};
 use crate::search::{self, End, Found, Outcome, Profile, Stop};
 use crate::text::{exact, inert};
 
@@ -128,12 +128,12 @@ pub fn add_statistics(
         .map(|all| all.iter().map(|r| r * r).sum())
         .or((loss == Loss::Squares).then_some(first.value));
     let rows = table.map_or(job.traits().misfits, |(fit, _)| fit.rows());
-    let misfit = table.map_or(Some((normal_misfit(rows, first.value), 1)), |(fit, _)| {
-        fit.misfit(&first.point, first.value)
+    let deviance = table.map_or(Some((normal_deviance(rows, first.value), 1)), |(fit, _)| {
+        fit.deviance(&first.point, first.value)
     });
     let criterion = |price: f64| {
-        misfit
-            .map(|(misfit, more)| misfit + price * (uncertainty.rank + more) as f64)
+        deviance
+            .map(|(deviance, more)| deviance + price * (uncertainty.rank + more) as f64)
             .filter(|x| x.is_finite())
     };
     let named = |holds: &dyn Fn(usize) -> bool| {

@@ -163,7 +163,7 @@ pub fn execute(
         _ => {}
     }
     let notes = folder.write_config(config, job)?;
-    let simulation::Ended { mut outcome, last_failure, awaited } =
+    let simulation::Searched { mut outcome, last_failure, awaited } =
         match (&job.scorer, job.in_process(threads)) {
             (Scorer::Simulator(simulator), _) => {
                 simulation::Simulation { job, simulator, settings, folder, watcher }

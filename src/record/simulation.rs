@@ -22,14 +22,14 @@ pub struct Simulation<'a> {
     pub watcher: &'a dyn Watcher,
 }
 
-pub struct Ended {
+pub struct Searched {
     pub outcome: Outcome,
     /// The story of the last failed call.
     pub last_failure: Option<String>,
     pub awaited: Vec<Vec<f64>>,
 }
 
-impl From<Outcome> for Ended {
+impl From<Outcome> for Searched {
     fn from(outcome: Outcome) -> Self {
         Self { outcome, last_failure: None, awaited: Vec::new() }
     }
@@ -42,7 +42,7 @@ impl Simulation<'_> {
         mut notes: Notes,
         never_worked: bool,
         caller: Option<&mut dyn Caller>,
-    ) -> Result<Ended> {
+    ) -> Result<Searched> {
         let (path, Simulator { program, .. }) = (self.folder.path(), self.simulator);
         let mut entries = self.entries()?;
         if self.simulator.is_manual() && caller.is_none() {
@@ -92,14 +92,14 @@ impl Simulation<'_> {
         Ok(entries)
     }
 
-    fn follow_told(&self, entries: Vec<Entry>) -> Result<Ended> {
+    fn follow_told(&self, entries: Vec<Entry>) -> Result<Searched> {
         let mut settings = Settings { already_made: entries.len() as u64, ..self.settings.clone() };
         settings.stop.evaluations =
             settings.stop.evaluations.map(|budget| budget.max(settings.already_made));
         let asked = super::manual::asked(self.folder, &self.job.problem.space)?;
         let mut told = Told::new(self.simulator, entries, &asked);
         let outcome = search(self.job, &settings, &mut told, self.folder, self.watcher)?;
-        Ok(Ended { awaited: told.awaited, ..outcome.into() })
+        Ok(Searched { awaited: told.awaited, ..outcome.into() })
     }
 
     /// Without a `caller`, the run ends where the journal does.
@@ -108,7 +108,7 @@ impl Simulation<'_> {
         mut entries: Vec<Entry>,
         notes: &mut Notes,
         mut caller: Option<&mut (dyn Caller + 'c)>,
-    ) -> Result<Ended> {
+    ) -> Result<Searched> {
         let warn = |message: &str| self.watcher.warn(message);
         loop {
             let journal = Journal::open(
@@ -126,7 +126,7 @@ impl Simulation<'_> {
             let mut outcome = search(self.job, &settings, &mut replay, self.folder, self.watcher)?;
             outcome.error = outcome.error.or(replay.sync().err());
             if !replay.diverged {
-                return Ok(Ended { last_failure: replay.last_failure, ..outcome.into() });
+                return Ok(Searched { last_failure: replay.last_failure, ..outcome.into() });
             }
             warn(
                 "the journal is not what this version would have written, as when a spreadsheet has saved it; going on from its points",
@@ -157,7 +157,7 @@ impl Simulation<'_> {
     }
 
     /// Sets these calls aside, and makes the result of the rest.
-    fn without(&self, numbers: &[u64], tainted: Outcome, mut notes: Notes) -> Result<Ended> {
+    fn without(&self, numbers: &[u64], tainted: Outcome, mut notes: Notes) -> Result<Searched> {
         let (entries, numbers) = (self.entries()?, rustc_hash::FxHashSet::from_iter(numbers));
         journal::set_aside(self.folder.path(), |place| {
             place >= notes.adopted && numbers.contains(&entries[place].number)
@@ -173,7 +173,7 @@ impl Simulation<'_> {
     }
 
     /// Lets a resume try again the calls that failed since the last that worked.
-    fn set_breakdown_aside(&self, ended: &Ended, adopted: usize) -> Result<Error> {
+    fn set_breakdown_aside(&self, ended: &Searched, adopted: usize) -> Result<Error> {
         let (entries, made) = (self.entries()?, ended.outcome.counts.evaluations);
         let worked = entries[adopted..]
             .iter()

@@ -8,6 +8,8 @@ use crate::problem::{Objective, Problem, Sketch};
 /// Lesser optima that are refined on all the data too, where a near miss may turn out the best.
 /// A sketch that is not faithful needs more.
 const RUNNERS_UP: (usize, usize) = (2, 10);
+/// On a faithful one, a near miss is worse by less than this share of the best value.
+const NEAR: f64 = 1.0;
 
 /// Passes on only the heartbeat: a sketch's values are not the problem's.
 struct HeartbeatOnly<'a>(&'a mut dyn Observer);
@@ -47,8 +49,11 @@ pub fn search_first(
     let outcome = super::run(&problem, &mut *sketch, &halved, Start::new(&halved), observer);
     snapshot.charge(outcome.counts, outcome.seconds);
     let is_wanted = |optimum: &&Found| optimum.best || settings.optima == Wanted::All;
-    let leading = outcome.optima.iter().filter(is_wanted).count()
-        + if is_faithful { RUNNERS_UP.0 } else { RUNNERS_UP.1 };
+    let (wanted, best) = (outcome.optima.iter().filter(is_wanted).count(), outcome.optima.first());
+    let is_near =
+        |own: &&Found| best.is_some_and(|best| own.value - best.value < NEAR * best.value.abs());
+    let near = outcome.optima.iter().skip(wanted).take_while(is_near).count();
+    let leading = wanted + if is_faithful { near.min(RUNNERS_UP.0) } else { RUNNERS_UP.1 };
     let reached = outcome.optima.iter().take(leading).map(|optimum| optimum.reached).collect();
     let points = outcome.optima.into_iter().take(leading).map(|optimum| optimum.point);
     methods.begin_with(Sketched {

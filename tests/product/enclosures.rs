@@ -1,7 +1,7 @@
 //! Interval arithmetic, against high-precision values and against points of random formulas.
 
 use deepigen::formula::Unary;
-use deepigen::proof::{Interval, Program, Sweep};
+use deepigen::proof::{Interval, IntervalTape, Sweep};
 use proptest::prelude::*;
 
 use crate::support::*;
@@ -45,7 +45,7 @@ fn each_operation_holds_its_true_value() {
     for line in table.lines() {
         let (text, numbers) = line.split_once(';').unwrap();
         let numbers: Vec<f64> = numbers.split(';').map(|cell| cell.parse().unwrap()).collect();
-        let program = Program::new(tape_of(himmelblau(text)).unwrap()).unwrap();
+        let program = IntervalTape::new(tape_of(himmelblau(text)).unwrap()).unwrap();
         let mut sweep = Sweep::new(&program);
         sweep.run(&[Interval::point(numbers[0]), Interval::point(numbers[1])]);
         let (values, truth) =
@@ -61,7 +61,7 @@ fn no_point_escapes_its_box_s_values_slopes_or_narrowing() {
     const BOXES: usize = 20;
     fuzz((random_formula(), prop::collection::vec([side(), side()], BOXES)), |(text, boxes)| {
         let Ok(tape) = tape_of(himmelblau(&text)) else { return };
-        let (slot, program) = (tape.slot_of(0), Program::new(tape.clone()).unwrap());
+        let (slot, program) = (tape.slot_of(0), IntervalTape::new(tape.clone()).unwrap());
         let mut sweep = Sweep::new(&program);
         for [(x, xs), (y, ys)] in boxes {
             let points = [[xs[0], ys[0]], [xs[1], ys[1]]];

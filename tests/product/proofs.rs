@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use deepigen::config::Document;
-use deepigen::proof::{Interval, Program, Status, Sweep};
+use deepigen::proof::{Interval, IntervalTape, Status, Sweep};
 use deepigen::search::{self, Start};
 use proptest::prelude::*;
 use serde_json::{Value, json};
@@ -31,7 +31,7 @@ fn no_feasible_point_beats_the_bound() {
         };
         let is_empty = proof.status == Status::Complete && proof.regions.is_empty();
         let bound = proof.bound.unwrap_or(if is_empty { f64::MAX } else { f64::NEG_INFINITY });
-        let program = Program::new(tape_of(config).unwrap()).unwrap();
+        let program = IntervalTape::new(tape_of(config).unwrap()).unwrap();
         let mut sweep = Sweep::new(&program);
         for [x, y] in points {
             sweep.run(&[x, if is_whole { y.round() } else { y }].map(Interval::point));

@@ -120,7 +120,7 @@ impl Fit {
 
     /// Minus twice the log-likelihood, and how many parameters it has besides the model's. A robust loss
     /// has none.
-    pub fn misfit(&self, point: &[f64], value: f64) -> Option<(f64, usize)> {
+    pub fn deviance(&self, point: &[f64], value: f64) -> Option<(f64, usize)> {
         let weights = self.series.iter().flat_map(|series| &series.weights);
         let by_weights = || -weights.clone().map(|weight| weight.ln()).sum::<f64>();
         let saturated = |(count, weight): (f64, &f64)| {
@@ -131,7 +131,7 @@ impl Fit {
             Loss::Squares if self.has_known_errors => {
                 (value + self.rows() as f64 * TAU.ln() + by_weights(), 0)
             }
-            Loss::Squares => (normal_misfit(self.rows(), value) + by_weights(), 1),
+            Loss::Squares => (normal_deviance(self.rows(), value) + by_weights(), 1),
             Loss::Poisson => {
                 let counts = self
                     .series
@@ -146,6 +146,6 @@ impl Fit {
 }
 
 /// Minus twice the log-likelihood of residuals whose variance is estimated from them.
-pub fn normal_misfit(rows: usize, sum_of_squares: f64) -> f64 {
+pub fn normal_deviance(rows: usize, sum_of_squares: f64) -> f64 {
     rows as f64 * (1.0 + (TAU * sum_of_squares / rows as f64).ln())
 }

@@ -12,7 +12,7 @@ mod terms;
 mod uncertainty;
 
 pub use guesses::Guesser;
-pub use loss::{Loss, normal_misfit};
+pub use loss::{Loss, normal_deviance};
 pub use objective::FitObjective;
 pub use per_group::{Evaluated, PerGroup};
 pub use periodogram::Spectra;

@@ -86,7 +86,7 @@ impl Setup<'_> {
     }
 }
 
-pub struct Job {
+pub struct RunningCall {
     number: u64,
     point: Vec<f64>,
     pub started: Instant,
@@ -106,7 +106,7 @@ pub struct Answered {
 pub struct Worker {
     group: Option<Group>,
     pub process: Option<Process>,
-    pub job: Option<Job>,
+    pub job: Option<RunningCall>,
     folder: Option<PathBuf>,
     matches: Vec<Option<Match>>,
     is_waiting_for_step: bool,
@@ -123,8 +123,12 @@ impl Worker {
             self.doubt(setup);
             self.dismiss(setup);
         }
-        self.job =
-            Some(Job { number, point: point.into(), started: Instant::now(), failing: None });
+        self.job = Some(RunningCall {
+            number,
+            point: point.into(),
+            started: Instant::now(),
+            failing: None,
+        });
         let Simulator { program, patterns, .. } = setup.simulator;
         if self.process.is_none() {
             self.launch(setup, number, point)?;
@@ -377,7 +381,7 @@ impl Worker {
         setup.has_worked |= is_healthy;
         let point = &self.job.as_ref()?.point;
         let finished = match reply.and_then(|reply| readout.complete(point, reply)) {
-            Ok(reply) => self.job.take().map(|Job { number, point, .. }| {
+            Ok(reply) => self.job.take().map(|RunningCall { number, point, .. }| {
                 if program.persistent {
                     self.answered.numbers.push(number);
                     self.answered.last = Some((point.clone(), reply.clone()));

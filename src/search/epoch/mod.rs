@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 
 pub use ellipsoid::Ellipsoid;
 pub use frame::{Frame, magnitudes};
-pub use recipe::Recipe;
+pub use recipe::{Recipe, largest_generation};
 use row::Row;
 pub use shaping::{Cloud as NormalCloud, Diffusion, Shaping};
 

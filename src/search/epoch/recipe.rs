@@ -3,7 +3,20 @@
 use super::Frame;
 use crate::genetics::{Breeding, Crossover, Selection};
 use crate::model::{Activation, Loss, Rates};
+use crate::problem::Problem;
 use crate::search::settings::{Mode, Settings};
+
+/// The most expressions in one generation, which keeps its memory and the work of telling its
+/// basins apart in proportion.
+pub fn largest_generation(problem: &Problem) -> usize {
+    const MOST_COORDINATES: usize = 100_000;
+    const MOST_SLOPES: usize = 2_000_000;
+    const EXPRESSIONS: (usize, usize) = (8, 512);
+    let (axes, outputs) = (problem.space.axes().len().max(1), 1 + problem.constraints.len());
+    (MOST_COORDINATES / axes)
+        .min(MOST_SLOPES / (axes * outputs))
+        .clamp(EXPRESSIONS.0, EXPRESSIONS.1)
+}
 
 #[derive(Clone, Debug)]
 pub struct Recipe {

@@ -1,40 +1,17 @@
 //! Refines an optimum through noise, in rounds. Each samples a region, fits models to all the calls in and
 //! near it, and moves to their optimum. The value is the mean of fresh calls there, which no luck has chosen.
 
-use std::rc::Rc;
-
 use nalgebra::{DMatrix, DVector};
 use rand::RngExt;
 use rand_distr::StandardNormal;
 
+use super::estimate::{Estimate, observe};
 use super::region::{self, Observation, Region, Step};
 use super::surrogate::{Design, Quadratic, Roughness};
 use super::{Section, grain};
 use crate::problem::{Constraint, Detail, Sample, Score};
 use crate::search::runtime::{Evaluator, pause};
 use crate::search::settings::Noise;
-
-/// One output at the centre.
-#[derive(Clone)]
-pub struct Estimate {
-    pub mean: f64,
-    calls: f64,
-    /// The squared deviations among repeated calls, and how many of them are independent.
-    scatter: f64,
-    freedom: f64,
-}
-
-impl Estimate {
-    /// The deviation of one call.
-    pub fn noise(&self) -> f64 {
-        (self.scatter / self.freedom.max(1.0)).sqrt()
-    }
-
-    /// The standard error, widened as Student's is while the noise rests on few calls.
-    pub fn error(&self) -> f64 {
-        self.noise() / self.calls.sqrt() * (1.0 + 3.0 / self.freedom.max(1.0))
-    }
-}
 
 /// A place that is being refined.
 #[derive(Clone)]
@@ -61,38 +38,6 @@ pub struct Site {
     pub shortfall: f64,
     /// The fall that the latest step was to bring, or infinity if it was on its way to more.
     pub hope: f64,
-}
-
-/// Scores each position so often. Gives what each that is defined has in the mean, and its squared deviations.
-pub async fn observe(
-    evaluator: Evaluator<'_>,
-    positions: Vec<Vec<f64>>,
-    repeats: usize,
-) -> Vec<(Observation, Vec<f64>)> {
-    let repeats = if evaluator.run.is_noisy() { repeats } else { 1 };
-    let repeated =
-        positions.into_iter().flat_map(|position| std::iter::repeat_n(position, repeats));
-    let samples = evaluator.score_all(repeated.collect(), Detail::Value).await;
-    let summary = |samples: &[Rc<Sample>]| {
-        let all: Vec<Observation> =
-            samples.iter().filter_map(|sample| Observation::of(sample)).collect();
-        let (first, calls) = (all.first()?, all.len() as f64);
-        // Changes from the first call keep an output without noise exact.
-        let changes = |output: usize| {
-            all.iter().map(move |each| each.outputs[output] - first.outputs[output])
-        };
-        let (outputs, scatters) = (0..first.outputs.len())
-            .map(|output| {
-                let shift = changes(output).sum::<f64>() / calls;
-                (
-                    first.outputs[output] + shift,
-                    changes(output).map(|change| (change - shift).powi(2)).sum::<f64>(),
-                )
-            })
-            .unzip();
-        Some((Observation { outputs, calls, ..first.clone() }, scatters))
-    };
-    samples.chunks(repeats).filter_map(summary).collect()
 }
 
 /// The calls at a new site's centre.

@@ -43,7 +43,7 @@ pub struct Curvature {
 }
 
 /// The point that is measured around.
-struct Site<'a> {
+struct Probe<'a> {
     evaluator: Evaluator<'a>,
     centre: Rc<Sample>,
     multipliers: &'a [f64],
@@ -66,7 +66,7 @@ pub async fn measure(
         if evaluator.has_gradients() { FIRST_STEP_FOR_GRADIENTS } else { FIRST_STEP_FOR_VALUES };
     let steps = centre.position.iter().map(|z| first.max(LEAST_SHARE * z.abs())).collect();
     let noise = centre.rounding.unwrap_or(0.0).max(f64::EPSILON * centre.score.value.abs());
-    let mut site = Site { evaluator, centre, multipliers, steps, noise };
+    let mut site = Probe { evaluator, centre, multipliers, steps, noise };
     if !site.centre.score.is_defined()
         || (site.centre.rounding.is_none() && !site.measure_noise().await)
     {
@@ -79,7 +79,7 @@ pub async fn measure(
     measured.ok_or(site.noise)
 }
 
-impl Site<'_> {
+impl Probe<'_> {
     /// How far the axis may move down and up.
     fn room(&self, axis: usize) -> (f64, f64) {
         let (bounds, z) = (&self.evaluator.axes()[axis], self.centre.position[axis]);

@@ -6,6 +6,7 @@
 //!   and `sampling`. This file chooses among them.
 //! - `check` decides what a refiner's end really is, by `curvature`, `bowl`, `line`, `poll`,
 //!   `returns` and `escape`.
+//! - `trust` and `averaging` refine on models of many calls, by `region`, `surrogate`, `estimate` and `grain`.
 //! - `profile` finds the confidence intervals of a fit, `projection` takes a point onto a front, and
 //!   `scan` searches a whole axis.
 
@@ -19,6 +20,7 @@ mod curvature;
 mod descent;
 mod differences;
 mod escape;
+mod estimate;
 mod gauss_newton;
 mod grain;
 mod lattice;
@@ -47,10 +49,11 @@ mod warp;
 
 use std::rc::Rc;
 
-pub use averaging::{Estimate, Site, observe};
+pub use averaging::Site;
 pub use bfgs::Bfgs;
 pub use branch::search as branch_and_bound;
 pub use check::check;
+pub use estimate::{Estimate, observe};
 pub use grain::discover as discover_grain;
 pub use optimum::{Escape, Finish, Optimum, Shape};
 pub use projection::Projection;

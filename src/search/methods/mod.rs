@@ -1,5 +1,6 @@
 //! The methods that a config can name. Each plans tasks for the driver.
 
+mod detection;
 mod front;
 mod full;
 mod noisy;

@@ -29,9 +29,9 @@ pub struct Member {
     /// Whether the search has gone on from it.
     pub is_spent: bool,
     /// Whether it is loose, and has beaten a traced point or is the best in one objective.
-    pub has_won: bool,
+    pub is_promising: bool,
     /// The share of a whole step that the next one from here takes.
-    pub boldness: f64,
+    pub step_share: f64,
     /// If it is loose: by how much it is ahead of every traced point in some objective, and how far from them.
     lead: f64,
     gap: f64,
@@ -45,8 +45,8 @@ impl Member {
             piece,
             is_exact: false,
             is_spent: false,
-            has_won: false,
-            boldness: 1.0,
+            is_promising: false,
+            step_share: 1.0,
             lead: f64::INFINITY,
             gap: f64::INFINITY,
         }
@@ -193,7 +193,7 @@ impl Archive {
     pub fn front(&self) -> Vec<&Member> {
         let adds = |member: &&Member| {
             member.piece.is_some()
-                || (member.has_won && member.is_spent)
+                || (member.is_promising && member.is_spent)
                 || self.novelty(member) > self.finest / 2.0
         };
         self.members.iter().filter(adds).collect()
@@ -244,7 +244,7 @@ impl Archive {
     /// Keeps a point as a seed, though it adds nothing to the front.
     pub fn nominate(&mut self, sample: Rc<Sample>) {
         self.push(Member {
-            has_won: true,
+            is_promising: true,
             ..Member::new(sample.clone(), self.place(&sample), None)
         });
     }
@@ -317,10 +317,10 @@ impl Archive {
             .filter(|(_, gain)| *gain < SLIGHT)
             .map(|&(index, _)| &self.members[index])
             .find(|member| member.piece.is_none());
-        let has_won = forebear.is_none()
-            && (gain > 0.0 || is_new_end || loose.is_some_and(|member| member.has_won));
+        let is_promising = forebear.is_none()
+            && (gain > 0.0 || is_new_end || loose.is_some_and(|member| member.is_promising));
         let was_tried =
-            loose.map_or(has_won && !is_new_end && gain < SLIGHT, |member| member.is_spent);
+            loose.map_or(is_promising && !is_new_end && gain < SLIGHT, |member| member.is_spent);
         let fills_gap = is_far && lag(&place, &self.nadir, self.objectives) <= 0.0;
         let (piece, is_spent, is_exact) = forebear.map_or((None, was_tried, false), |member| {
             (member.piece, member.is_spent, member.is_exact && gain < STILL_EXACT * self.margin)
@@ -328,7 +328,7 @@ impl Archive {
         let is_kept = if self.is_lattice {
             ties < limits::SETS
         } else {
-            has_won || fills_gap || piece.is_some() || lead > LEAST_LEAD * self.finest
+            is_promising || fills_gap || piece.is_some() || lead > LEAST_LEAD * self.finest
         };
         self.upsets += u64::from(gain > NEWS || (is_kept && self.is_lattice));
         self.news += u64::from(gain > NEWS || (is_kept && (self.is_lattice || lead > self.finest)));
@@ -337,7 +337,7 @@ impl Archive {
             self.push(Member {
                 is_exact,
                 is_spent,
-                has_won,
+                is_promising,
                 ..Member::new(sample.without_derivatives().into(), place, piece)
             });
         }

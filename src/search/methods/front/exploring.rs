@@ -14,9 +14,8 @@ use crate::Result;
 use crate::model::Loss;
 use crate::pareto::place;
 use crate::problem::Sample;
-use crate::search::epoch::{Epoch, Frame, Recipe};
+use crate::search::epoch::{Epoch, Frame, Recipe, largest_generation};
 use crate::search::local::scan_axis;
-use crate::search::methods::full::largest_generation;
 use crate::search::runtime::Evaluator;
 use crate::vector::{distance, extent, mean, ranking, squared_distance};
 

@@ -10,14 +10,14 @@ use serde::{Deserialize, Serialize};
 use super::archive::{Archive, Member};
 use super::context::{Context, EXACTLY, ROUGHLY};
 use super::seeding::are_joined;
-use super::spread::{self, Site};
+use super::spread::{self, ReferencePoint};
 use crate::pareto::Place;
 use crate::problem::Sample;
 use crate::vector::{distance, squared_distance};
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Lineup {
-    pub sites: Vec<Site>,
+    pub sites: Vec<ReferencePoint>,
     /// The units of their places.
     ranges: Place,
     /// How far from its site any point of the front lay, when they were spread.
@@ -32,7 +32,7 @@ pub struct Lineup {
     contested: Vec<[usize; 2]>,
 }
 
-fn radius(sites: &[Site], front: &[&Member]) -> f64 {
+fn radius(sites: &[ReferencePoint], front: &[&Member]) -> f64 {
     front.iter().map(|member| spread::nearest(sites, &member.place).1).fold(0.0, f64::max)
 }
 
@@ -42,7 +42,7 @@ impl Lineup {
         /// The front may reach so many times as far from the sites as it did.
         const GROWN: f64 = 1.6;
         let reach = self.radius.max(archive.finest);
-        let is_held = |site: &Site| {
+        let is_held = |site: &ReferencePoint| {
             front.iter().any(|member| distance(&member.place, &site.place) <= GROWN * reach)
         };
         self.ranges == archive.ranges
@@ -93,11 +93,11 @@ impl Lineup {
     }
 
     /// The middle one of the sites that two pieces share, if it is not known whether those are twins.
-    fn take_contested(&mut self, archive: &Archive) -> Option<(Site, Vec<usize>)> {
+    fn take_contested(&mut self, archive: &Archive) -> Option<(ReferencePoint, Vec<usize>)> {
         /// Pieces that only meet share fewer.
         const LEAST_SHARED: usize = 4;
         const MOST_RIVALS: usize = 3;
-        let mut shared = BTreeMap::<[usize; 2], Vec<Site>>::new();
+        let mut shared = BTreeMap::<[usize; 2], Vec<ReferencePoint>>::new();
         for (site, (visited, _)) in
             self.sites.iter().zip(&self.visits).filter(|(site, _)| site.end_of.is_none())
         {
@@ -115,7 +115,7 @@ impl Lineup {
     }
 
     /// A site that is not polished yet, with its pieces. It counts as polished from now on.
-    pub fn take_unpolished(&mut self) -> Option<(Site, Vec<usize>)> {
+    pub fn take_unpolished(&mut self) -> Option<(ReferencePoint, Vec<usize>)> {
         let index = self.visits.iter().position(|(visited, polished)| visited.len() > *polished)?;
         let (visited, polished) = &mut self.visits[index];
         // One that is polished already is there to compare the others with.
@@ -159,7 +159,7 @@ fn add_spent(context: Context, sample: Rc<Sample>, piece: usize, is_exact: bool)
 pub async fn polish(
     context: Context<'_>,
     lineup: &RefCell<Lineup>,
-    site: Site,
+    site: ReferencePoint,
     pieces: Vec<usize>,
 ) {
     /// An end is looked for so many finest spacings further on, and to this exactness: it is flat there.

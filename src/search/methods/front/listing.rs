@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use super::archive::{Archive, Member};
 use super::lineup::Lineup;
-use super::spread::{self, Site};
+use super::spread::{self, ReferencePoint};
 use crate::limits;
 use crate::pareto::{Place, dominates};
 use crate::vector::{distance, squared_distance};
@@ -23,7 +23,12 @@ pub struct FrontPoint {
 /// Members by site, each with its distance from that.
 type Row<'a> = BTreeMap<usize, (f64, &'a Member)>;
 
-fn sites(archive: &Archive, lineup: &Lineup, front: &[&Member], count: usize) -> Vec<Site> {
+fn sites(
+    archive: &Archive,
+    lineup: &Lineup,
+    front: &[&Member],
+    count: usize,
+) -> Vec<ReferencePoint> {
     if !lineup.sites.is_empty() && lineup.suits(archive, front) {
         return lineup.sites.clone();
     }
@@ -32,14 +37,18 @@ fn sites(archive: &Archive, lineup: &Lineup, front: &[&Member], count: usize) ->
         let chosen = spread::farthest_first(&places, archive.objectives, count);
         return chosen
             .into_iter()
-            .map(|(index, end_of)| Site { place: places[index], end_of })
+            .map(|(index, end_of)| ReferencePoint { place: places[index], end_of })
             .collect();
     }
     spread::sites(&places, archive.objectives, count, archive.finest)
 }
 
 /// A row for each piece, with whether it may stand as a set of its own. Each loose point is a piece.
-fn rows<'a>(archive: &Archive, sites: &[Site], front: &[&'a Member]) -> Vec<(Row<'a>, bool)> {
+fn rows<'a>(
+    archive: &Archive,
+    sites: &[ReferencePoint],
+    front: &[&'a Member],
+) -> Vec<(Row<'a>, bool)> {
     /// In finest spacings: an exact point is preferred to one that is so much nearer.
     const WORTH_OF_EXACT: f64 = 0.3;
     let mut rows: Vec<_> = archive.pieces.iter().map(|piece| (Row::new(), piece.is_twin)).collect();

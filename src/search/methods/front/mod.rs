@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub use listing::FrontPoint;
 
-use super::noisy::Detection;
+use super::detection::Detection;
 use crate::Result;
 use crate::model::Loss;
 use crate::pareto::{self, hypervolume};

@@ -24,7 +24,7 @@ pub fn next_seed(archive: &mut Archive, spacing: f64) -> Option<Rc<Sample>> {
         .enumerate()
         .filter(|(_, member)| member.piece.is_none() && !member.is_spent);
     let promises = loose.map(|(index, member)| {
-        (index, archive.novelty(member).max(if member.has_won { archive.finest } else { 0.0 }))
+        (index, archive.novelty(member).max(if member.is_promising { archive.finest } else { 0.0 }))
     });
     let (index, _) = promises
         .filter(|&(_, promise)| promise > spacing.max(archive.finest / 2.0))

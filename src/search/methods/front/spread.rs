@@ -6,7 +6,7 @@ use crate::pareto::Place;
 use crate::vector::{distance, ranking, squared_distance};
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
-pub struct Site {
+pub struct ReferencePoint {
     pub place: Place,
     /// At an end of the front, or of a stretch of it: the objective that is best there.
     pub end_of: Option<usize>,
@@ -24,7 +24,7 @@ pub fn thinned(places: impl IntoIterator<Item = Place>, gap: f64) -> Vec<Place> 
 }
 
 /// The index of the nearest site, and the distance to it.
-pub fn nearest(sites: &[Site], place: &Place) -> (usize, f64) {
+pub fn nearest(sites: &[ReferencePoint], place: &Place) -> (usize, f64) {
     let gaps = sites.iter().map(|site| squared_distance(&site.place, place)).enumerate();
     let (index, squared) =
         gaps.fold((0, f64::INFINITY), |least, own| if own.1 < least.1 { own } else { least });
@@ -32,13 +32,23 @@ pub fn nearest(sites: &[Site], place: &Place) -> (usize, f64) {
 }
 
 /// At most `count` sites. The places lie about `spacing` apart where the front is known to go on.
-pub fn sites(places: &[Place], objectives: usize, count: usize, spacing: f64) -> Vec<Site> {
+pub fn sites(
+    places: &[Place],
+    objectives: usize,
+    count: usize,
+    spacing: f64,
+) -> Vec<ReferencePoint> {
     along_curve(places, objectives - 1, count, spacing)
         .unwrap_or_else(|| over_surface(places, objectives, count, spacing))
 }
 
 /// By length, with both ends of each stretch. Fails if there are too many stretches for that, as on a surface.
-fn along_curve(places: &[Place], last: usize, count: usize, spacing: f64) -> Option<Vec<Site>> {
+fn along_curve(
+    places: &[Place],
+    last: usize,
+    count: usize,
+    spacing: f64,
+) -> Option<Vec<ReferencePoint>> {
     /// A gap is longer than so many spacings, of the places and of the sites.
     const GAP: (f64, f64) = (3.0, 1.5);
     let mut sorted = places.to_vec();
@@ -66,13 +76,13 @@ fn along_curve(places: &[Place], last: usize, count: usize, spacing: f64) -> Opt
     }
     let mut sites = Vec::new();
     for ((stretch, length), intervals) in stretches.into_iter().zip(intervals) {
-        sites.push(Site { place: stretch[0], end_of: Some(0) });
+        sites.push(ReferencePoint { place: stretch[0], end_of: Some(0) });
         let (mut travelled, mut next) = (0.0, 1);
         for [a, b] in stretch.array_windows() {
             let step = distance(a, b);
             while next < intervals && length * next as f64 / intervals as f64 <= travelled + step {
                 let share = (length * next as f64 / intervals as f64 - travelled) / step;
-                sites.push(Site {
+                sites.push(ReferencePoint {
                     place: std::array::from_fn(|i| a[i] + share * (b[i] - a[i])),
                     end_of: None,
                 });
@@ -81,8 +91,10 @@ fn along_curve(places: &[Place], last: usize, count: usize, spacing: f64) -> Opt
             travelled += step;
         }
         sites.extend(
-            (intervals > 0)
-                .then_some(Site { place: stretch[stretch.len() - 1], end_of: Some(last) }),
+            (intervals > 0).then_some(ReferencePoint {
+                place: stretch[stretch.len() - 1],
+                end_of: Some(last),
+            }),
         );
     }
     Some(sites)
@@ -115,10 +127,16 @@ pub fn farthest_first(
 }
 
 /// By Lloyd's method: each site but the ends moves to the middle of the places nearest to it.
-fn over_surface(places: &[Place], objectives: usize, count: usize, spacing: f64) -> Vec<Site> {
+fn over_surface(
+    places: &[Place],
+    objectives: usize,
+    count: usize,
+    spacing: f64,
+) -> Vec<ReferencePoint> {
     const ROUNDS: usize = 6;
-    let site = |(index, end_of): (usize, Option<usize>)| Site { place: places[index], end_of };
-    let mut sites: Vec<Site> =
+    let site =
+        |(index, end_of): (usize, Option<usize>)| ReferencePoint { place: places[index], end_of };
+    let mut sites: Vec<ReferencePoint> =
         farthest_first(places, objectives, count).into_iter().map(site).collect();
     // Where places crowd, they would draw the sites together.
     let even = thinned(places.iter().copied(), spacing / 2.0);

@@ -212,7 +212,7 @@ fn plan(context: Context, index: usize) -> Vec<Step> {
             .filter(|(_, gap)| APART.contains(&(gap / piece.spacing)))
             .map(|&(other, _)| (other, 0.5, 0.5));
         let outward = around.iter().map(|&(other, gap)| {
-            (other, -piece.spacing / gap, -own.boldness * FARTHEST.min(piece.spacing / gap))
+            (other, -piece.spacing / gap, -own.step_share * FARTHEST.min(piece.spacing / gap))
         });
         for (other, to_hole, share) in inward.chain(outward) {
             let (hole, target) = (
@@ -303,7 +303,7 @@ pub async fn land(context: Context<'_>, index: usize, step: &Step, mut sample: R
     const SHORTER_SPACING: f64 = 0.5;
     /// A step that fails is tried again at this share of its length, while it had more than this share of a whole one.
     const SHORTER: f64 = 0.35;
-    const LEAST_BOLDNESS: f64 = 0.2;
+    const LEAST_STEP_SHARE: f64 = 0.2;
     let first = judge(&context.archive(), index, step, &sample);
     let is_due = {
         let trust = &mut context.archive_mut().pieces[index].trust[first as usize];
@@ -372,13 +372,13 @@ pub async fn land(context: Context<'_>, index: usize, step: &Step, mut sample: R
     let may_retry = !is_added
         && archive.objectives == 2
         && step.kind == StepKind::Beyond
-        && step.from.boldness > LEAST_BOLDNESS;
+        && step.from.step_share > LEAST_STEP_SHARE;
     match archive
         .members
         .iter_mut()
         .find(|member| may_retry && member.sample.point == step.from.sample.point)
     {
-        Some(from) => (from.boldness, from.is_spent) = (from.boldness * SHORTER, false),
+        Some(from) => (from.step_share, from.is_spent) = (from.step_share * SHORTER, false),
         None => archive.pieces[index]
             .dead_ends
             .push((step.hole, if may_go_on { 0.0 } else { EMPTY * spacing })),

@@ -9,7 +9,8 @@ use serde::{Deserialize, Serialize};
 use super::schedule::{Account, Schedule};
 use super::{LISTED, stopping};
 use crate::limits;
-use crate::problem::{Axis, Derivatives, Domain, Problem, Sample, Score};
+use crate::problem::{Axis, Derivatives, Domain, Sample, Score};
+use crate::search::epoch::largest_generation;
 use crate::search::local::{self, Optimum, RefineOptions, Shape};
 use crate::search::optima::{Admission, Archive, Arrivals, Id, NewEntry, Recognition};
 use crate::search::runtime::{Evaluator, Run};
@@ -104,18 +105,6 @@ impl Situation {
             lacks_surveys: false,
         }
     }
-}
-
-/// The most expressions in one generation, which keeps its memory and the work of telling its
-/// basins apart in proportion.
-pub fn largest_generation(problem: &Problem) -> usize {
-    const MOST_COORDINATES: usize = 100_000;
-    const MOST_SLOPES: usize = 2_000_000;
-    const EXPRESSIONS: (usize, usize) = (8, 512);
-    let (axes, outputs) = (problem.space.axes().len().max(1), 1 + problem.constraints.len());
-    (MOST_COORDINATES / axes)
-        .min(MOST_SLOPES / (axes * outputs))
-        .clamp(EXPRESSIONS.0, EXPRESSIONS.1)
 }
 
 #[derive(Clone, Copy)]

@@ -16,11 +16,10 @@ use std::cell::Cell;
 
 use serde::{Deserialize, Serialize};
 
-pub use context::largest_generation;
 pub use moves::{largest_recipes, survey_samples};
 pub use schedule::{Claim, Schedule};
 
-use super::noisy::Detection;
+use super::detection::Detection;
 use crate::proof::Proof;
 use crate::search::local::profile::Profile;
 use crate::search::local::{Escape, Finish, Optimum};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::context::{Context, Situation};
 use crate::problem::{Axis, Detail, Score};
-use crate::proof::{Frontier, Known, Lead, Proof, Prover, Target};
+use crate::proof::{Frontier, KnownOptimum, Lead, Proof, Prover, Target};
 use crate::search::local::{Optimum, Shape};
 use crate::search::optima::{Found, Id};
 use crate::search::runtime::{Task, pause};
@@ -24,6 +24,8 @@ const SHARE_IF_ASKED: f64 = 3.0;
 /// The search's own time for each point, in those operations; and a formula's operations in one of them.
 const WORK_PER_EFFORT: f64 = 60.0;
 const OPERATIONS_PER_WORK: f64 = 16.0;
+/// Each turn is charged for its target, which among thousands of optima takes longer than its boxes.
+const WORK_PER_OPTIMUM: u64 = 60;
 /// Between two looks at the clock.
 const WORK_PER_TURN: f64 = 4e6;
 
@@ -38,14 +40,14 @@ pub struct Proving {
 /// How many entries tie, the latest of them, and the best point's number.
 type Aim = (usize, Option<Id>, Option<u64>);
 
-fn known(context: Context, optimum: &Optimum) -> Known {
+fn known(context: Context, optimum: &Optimum) -> KnownOptimum {
     let (space, point) = (context.evaluator.space(), optimum.sample.point.clone());
     let mut errors = vec![0.0; point.len()];
     for (axis, error) in context.evaluator.axes().iter().zip(&optimum.position_error) {
         errors[axis.coordinate] =
             error * axis.unit * space.axis_domain(axis).stretch(point[axis.coordinate]);
     }
-    Known { point, errors, multipliers: optimum.multipliers.clone() }
+    KnownOptimum { point, errors, multipliers: optimum.multipliers.clone() }
 }
 
 fn target(context: Context, prover: &Prover, tied: usize) -> Target {
@@ -165,9 +167,10 @@ impl Proving {
             return None;
         }
         let target = self.aim(context, prover);
-        let is_done = self.frontier.borrow().is_done(&target);
+        let (is_done, tied) = (self.frontier.borrow().is_done(&target), at.tied);
         (!is_done).then(|| {
             Task::simple(async move {
+                self.frontier.borrow_mut().work += WORK_PER_OPTIMUM * tied as u64;
                 let lead = self.advance(prover, &target, left.min(WORK_PER_TURN) as u64);
                 run.log_proof(self.frontier.borrow().boxes, self.frontier.borrow().waiting());
                 pause().await;

@@ -2,13 +2,10 @@
 //! refined by averaging, and the sites that may be best get ever more calls.
 
 mod cloud;
-mod detection;
 mod sites;
 
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
-
-pub use detection::Detection;
 
 use super::full::{Claim, Schedule, survey_samples};
 use crate::Result;
@@ -122,10 +119,10 @@ impl Noisy {
                     && (run.is_noisy() || !entry.site.is_converged() || entry.site.is_short())
             })
             .min_by(|a, b| a.1.site.calls.total_cmp(&b.1.site.calls))
-            .map(|(place, _)| place);
+            .map(|(index, _)| index);
         let claims = claims(run, least_known.is_some());
         Next::Task(match (self.schedule.choose(claims.into_iter()), least_known) {
-            (POLISH, Some(place)) => Task::simple(self.advance(run, POLISH, place)),
+            (POLISH, Some(index)) => Task::simple(self.advance(run, POLISH, index)),
             (EXACT, _) => {
                 self.lent_at.set(Some(run.counts().evaluations));
                 if let Next::Task(task) = exact() {
@@ -202,11 +199,11 @@ impl Noisy {
         let evaluator = self.evaluator(run, SURVEYS);
         let (known, noise) = {
             let sites = self.sites.borrow();
-            let nearest = sites.nearest(&sample.position, |place, site| {
-                sites.0[place].reached >= WELL_KNOWN && site.score(evaluator) <= sample.score
+            let nearest = sites.nearest(&sample.position, |index, site| {
+                sites.0[index].reached >= WELL_KNOWN && site.score(evaluator) <= sample.score
             });
             (
-                nearest.map(|place| sites.0[place].site.region.centre.clone()),
+                nearest.map(|index| sites.0[index].site.region.centre.clone()),
                 sites.leader(evaluator).map_or(0.0, |leader| leader.estimates[0].noise()),
             )
         };
@@ -250,12 +247,12 @@ impl Noisy {
         const OPTIMISM: f64 = 7.0;
         let evaluator = self.evaluator(run, account);
         let site = Site::at(evaluator, start, radius).await?;
-        let place = self.sites.borrow().0.len();
+        let index = self.sites.borrow().0.len();
         self.sites.borrow_mut().0.push(Entry { site, reached: 1, is_spent: false });
         for round in 0..MOST_ROUNDS {
-            self.advance(run, account, place).await?;
+            self.advance(run, account, index).await?;
             let sites = self.sites.borrow();
-            let site = &sites.0[place].site;
+            let site = &sites.0[index].site;
             let is_hopeless = round >= LEAST_ROUNDS
                 && run.settings.optima == Wanted::Best
                 && is_worse(evaluator, site, sites.leader(evaluator)?, OPTIMISM * site.hope);
@@ -270,7 +267,7 @@ impl Noisy {
     }
 
     /// One round at a site. Fails if that has ended it, or joined it to another.
-    async fn advance<'a>(&'a self, run: &'a Run<'a>, account: usize, place: usize) -> Option<()> {
+    async fn advance<'a>(&'a self, run: &'a Run<'a>, account: usize, index: usize) -> Option<()> {
         /// The calls at a place between them, as a share of the site's.
         const REPEATS_SHARE: f64 = 0.02;
         /// A site that has rested for more rounds, and found no bowl, is compared with one at any distance.
@@ -283,18 +280,18 @@ impl Noisy {
         /// It decides too within this share of the box.
         const CLOSE: f64 = 0.003;
         let evaluator = self.evaluator(run, account);
-        let mut site = self.sites.borrow().0[place].site.clone();
+        let mut site = self.sites.borrow().0[index].site.clone();
         let has_model = site.refine(evaluator).await.is_some();
         let other = {
             let mut sites = self.sites.borrow_mut();
-            (sites.0[place].site, sites.0[place].is_spent) = (site.clone(), !has_model);
+            (sites.0[index].site, sites.0[index].is_spent) = (site.clone(), !has_model);
             sites
                 .leader(evaluator)
                 .filter(|_| run.is_noisy())
                 .inspect(|leader| run.set_estimate(leader.score(evaluator)));
             run.log_optima(sites.0.iter().filter(|entry| entry.site.is_converged()).count());
             let nearest = sites.nearest(&site.region.centre, |other, its| {
-                other != place
+                other != index
                     && !is_worse(
                         evaluator,
                         its,
@@ -339,7 +336,7 @@ impl Noisy {
             false
         };
         if is_same {
-            self.sites.borrow_mut().merge(evaluator, [other, place]);
+            self.sites.borrow_mut().merge(evaluator, [other, index]);
         }
         (has_model && !is_same).then_some(())
     }
@@ -354,21 +351,21 @@ impl Noisy {
     }
 }
 
-/// Whether, at any of so many places between two ends, the mean of so many calls is undefined or has an
+/// Whether, at any of so many `probes` between two ends, the mean of so many calls is undefined or has an
 /// output above its rim. A constraint must also be broken.
 async fn has_hill(
     evaluator: Evaluator<'_>,
     [from, to]: [&[f64]; 2],
     rims: &[f64],
     repeats: usize,
-    places: usize,
+    probes: usize,
 ) -> bool {
     const SHARES: [f64; 2] = [0.46, 0.2];
-    let positions = SHARES[..places].iter().map(|&share| between(from, to, share)).collect();
+    let positions = SHARES[..probes].iter().map(|&share| between(from, to, share)).collect();
     let seen = observe(evaluator, positions, repeats).await;
     let is_above =
         |(output, (mean, rim)): (usize, (&f64, &f64))| mean > rim && (output == 0 || *mean > 0.0);
-    seen.len() < places
+    seen.len() < probes
         || seen.iter().any(|(seen, _)| seen.outputs.iter().zip(rims).enumerate().any(is_above))
 }
 

@@ -75,7 +75,7 @@ impl Sites {
         first(true).filter(|converged| !is_worse(evaluator, converged, any, 0.0)).or(Some(any))
     }
 
-    /// Those that may be as good as the leader, by place in the list.
+    /// Those that may be as good as the leader, by index in the list.
     pub fn contenders(&self, evaluator: Evaluator) -> impl Iterator<Item = (usize, &Entry)> {
         let leader = self.leader(evaluator);
         let may_tie = move |site: &Site| {
@@ -84,7 +84,7 @@ impl Sites {
         self.0.iter().enumerate().filter(move |(_, entry)| may_tie(&entry.site))
     }
 
-    /// The place of the nearest other site that `accept` takes.
+    /// The index of the nearest other site that `accept` takes.
     pub fn nearest(
         &self,
         position: &[f64],
@@ -97,11 +97,11 @@ impl Sites {
     }
 
     /// Keeps the better known of two sites at one optimum.
-    pub fn merge(&mut self, evaluator: Evaluator, places: [usize; 2]) {
-        let [a, b] = places.map(|place| &self.0[place].site);
+    pub fn merge(&mut self, evaluator: Evaluator, indices: [usize; 2]) {
+        let [a, b] = indices.map(|index| &self.0[index].site);
         let keeps_first = is_worse(evaluator, b, a, 0.0)
             || (a.calls >= b.calls && !is_worse(evaluator, a, b, 0.0));
-        let [kept, dropped] = if keeps_first { places } else { [places[1], places[0]] };
+        let [kept, dropped] = if keeps_first { indices } else { [indices[1], indices[0]] };
         self.0[kept].reached += self.0[dropped].reached;
         self.0.remove(dropped);
     }
@@ -150,7 +150,7 @@ impl Sites {
                 best.number,
             );
             let known = match listed.iter().position(holds) {
-                Some(place) => optima.remove(place),
+                Some(index) => optima.remove(index),
                 None => Found { converged: false, reached: 1, ..optima[0].clone() },
             };
             optima.insert(

@@ -20,12 +20,12 @@ use serde::{Deserialize, Serialize};
 
 pub use survey::survey_samples;
 
-use super::context::{Context, Situation, largest_generation};
+use super::context::{Context, Situation};
 use super::schedule::{Account, Claim, Schedule};
 use crate::Result;
 use crate::model::Loss;
 use crate::problem::{Problem, Sample};
-use crate::search::epoch::{Epoch, Recipe};
+use crate::search::epoch::{Epoch, Recipe, largest_generation};
 use crate::search::runtime::{Evaluator, Task};
 use crate::search::settings::Settings;
 

@@ -21,12 +21,12 @@ const LONGEST_STRIDE: f64 = 0.22;
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Scouts {
-    sites: RefCell<FxHashMap<Id, Site>>,
+    sites: RefCell<FxHashMap<Id, Record>>,
 }
 
 /// What scouts know of an entry of the archive as a place to hop from.
 #[derive(Clone, Copy, Deserialize, Serialize)]
-struct Site {
+struct Record {
     /// At least the distance to the nearest better optimum.
     isolation: f64,
     /// Hops from here, and fruitless ones that led here.
@@ -35,7 +35,7 @@ struct Site {
     stride: Option<f64>,
 }
 
-impl Default for Site {
+impl Default for Record {
     fn default() -> Self {
         Self { isolation: f64::INFINITY, hops: 0, stride: None }
     }
@@ -63,11 +63,11 @@ impl Move for Scouts {
 }
 
 impl Scouts {
-    fn site(&self, id: Id) -> Site {
+    fn site(&self, id: Id) -> Record {
         self.sites.borrow().get(&id).copied().unwrap_or_default()
     }
 
-    fn update(&self, id: Id, change: impl FnOnce(&mut Site)) {
+    fn update(&self, id: Id, change: impl FnOnce(&mut Record)) {
         change(self.sites.borrow_mut().entry(id).or_default());
     }
 
@@ -129,7 +129,7 @@ impl Scouts {
         &self,
         context: Context<'_>,
         origin: &Optimum,
-        site: Site,
+        site: Record,
     ) -> Option<Vec<f64>> {
         /// Places tried per axis, at one evaluation each.
         const TRIED: usize = 5;
