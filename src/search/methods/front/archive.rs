@@ -3,6 +3,8 @@
 use std::rc::Rc;
 
 use nalgebra::{DMatrix, DVector};
+use rand::Rng;
+use rand::seq::IndexedRandom;
 use serde::{Deserialize, Serialize};
 
 use super::tracing::Piece;
@@ -15,8 +17,6 @@ use crate::vector::{add_scaled, difference, distance, extent, squared_distance};
 const STEEPEST_TRADE: f64 = 1e9;
 /// A gain of this share of the ranges is news.
 pub const NEWS: f64 = 1e-3;
-/// Positions within this share of the width are taken to be on one set.
-const NEARBY: f64 = 0.1;
 
 #[derive(Clone, Deserialize, Serialize)]
 pub struct Member {
@@ -131,6 +131,24 @@ impl Archive {
             .filter_map(|i| self.members.iter().min_by(|a, b| a.place[i].total_cmp(&b.place[i])))
     }
 
+    /// Of so many drawn `among` some members, the one with the fewest others about its place.
+    pub fn loneliest<'a>(
+        &self,
+        among: &[&'a Member],
+        drawn: usize,
+        rng: &mut impl Rng,
+    ) -> Option<&'a Member> {
+        /// In finest spacings.
+        const CROWD: f64 = 3.0;
+        let crowding = |own: &&Member| {
+            let is_near = |other: &&Member| {
+                squared_distance(&own.place, &other.place) < (CROWD * self.finest).powi(2)
+            };
+            self.members.iter().filter(is_near).count()
+        };
+        among.sample(rng, drawn).copied().min_by_key(crowding)
+    }
+
     pub fn nearest(&self, piece: usize, place: &Place) -> Option<&Member> {
         let gaps = self.of(piece).map(|member| (squared_distance(&member.place, place), member));
         gaps.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, member)| member)
@@ -151,7 +169,14 @@ impl Archive {
         const ROUGHNESS: f64 = 0.3;
         gain < ROUGHNESS * self.finest
             && piece.is_some_and(|piece| self.pieces.get(piece).is_some_and(|piece| piece.is_twin))
-            && distance(&rough.position, &other.position) > NEARBY * self.width
+            && self.are_apart(rough, other)
+    }
+
+    /// Whether two points at about one place of the front belong to different sets.
+    pub fn are_apart(&self, a: &Sample, b: &Sample) -> bool {
+        /// As a share of the width.
+        const NEARBY: f64 = 0.1;
+        distance(&a.position, &b.position) > NEARBY * self.width
     }
 
     /// By how much a sample at this place beats a member, if it does.
@@ -303,9 +328,7 @@ impl Archive {
                 .filter(|(member, _)| member.piece.is_some())
         };
         let gain = traced().map(|(_, gain)| gain).fold(0.0, f64::max);
-        let is_near = |(member, _): &(&Member, f64)| {
-            distance(&member.sample.position, &sample.position) < NEARBY * self.width
-        };
+        let is_near = |(member, _): &(&Member, f64)| !self.are_apart(&member.sample, sample);
         let forebear = traced()
             .find(is_near)
             .filter(|_| gain < MOST_INHERITED_GAIN * self.finest)

@@ -141,10 +141,19 @@ impl Explorer {
     /// Scans the next axis from a point of the front, and refines the lowest other dips. The axes along which
     /// the front runs come first, since more of it may lie beyond a gap.
     pub async fn scan(&self, context: Context<'_>) -> Option<()> {
-        let start = Vec::from_iter(context.archive().traced())
-            .choose(&mut *context.evaluator.rng())?
-            .sample
-            .clone();
+        /// Where few sets have points, a twin is likeliest to be missing.
+        const RIVALS: usize = 6;
+        let start = {
+            let archive = context.archive();
+            archive
+                .loneliest(
+                    &Vec::from_iter(archive.traced()),
+                    RIVALS,
+                    &mut *context.evaluator.rng(),
+                )?
+                .sample
+                .clone()
+        };
         if self.unscanned.borrow().is_empty() {
             let span = |axis: usize| {
                 extent(context.archive().traced().map(|member| member.sample.position[axis]))
@@ -279,27 +288,18 @@ pub fn child(evaluator: Evaluator, parent: &Sample, parents: &[&Rc<Sample>]) -> 
 /// Scores children of the archive, which gain where slopes fail: at kinks, on steps and among ripples.
 pub async fn breed(context: Context<'_>) {
     const LITTER: usize = 24;
-    /// One parent in so many is an end of the front. Any other is the loneliest of so many, within so many spacings.
+    /// One parent in so many is an end of the front. Any other is the loneliest of so many.
     const ONE_END_IN: usize = 4;
     const RIVALS: usize = 3;
-    const CROWD: f64 = 3.0;
     let children = {
         let archive = context.archive();
         let parents: Vec<_> = archive.members.iter().map(|member| &member.sample).collect();
         let rng = || context.evaluator.rng();
         let ends: Vec<_> = archive.ends().collect();
-        let crowding = |own: &&Member| {
-            archive
-                .members
-                .iter()
-                .filter(|other| {
-                    squared_distance(&own.place, &other.place) < (CROWD * archive.finest).powi(2)
-                })
-                .count()
-        };
+        let members = Vec::from_iter(&archive.members);
         let parent = |turn: usize| match turn % ONE_END_IN {
             0 => ends.choose(&mut *rng()).copied(),
-            _ => archive.members.sample(&mut *rng(), RIVALS).min_by_key(crowding),
+            _ => archive.loneliest(&members, RIVALS, &mut *rng()),
         };
         (0..LITTER)
             .filter_map(parent)

@@ -130,7 +130,10 @@ pub async fn place(context: Context<'_>, lineup: &RefCell<Lineup>, count: usize)
         lineup.borrow_mut().plan(&mut context.archive_mut(), count).into_iter().unzip();
     for ((piece, target), sample) in pieces.into_iter().zip(context.score_all(positions).await) {
         // On a curve a missing point would show as a gap.
-        if !add_spent(context, sample.clone(), piece, false) && context.archive().objectives == 2 {
+        let is_on_front = context.archive().admits(&sample, None);
+        if !(is_on_front && add_spent(context, sample.clone(), piece, false))
+            && context.archive().objectives == 2
+        {
             let mut projection = context.near(piece, &sample);
             projection.approach(target, ROUGHLY).await;
             add_spent(context, projection.sample(), piece, false);

@@ -52,6 +52,7 @@ fn rows<'a>(
     /// In finest spacings: an exact point is preferred to one that is so much nearer.
     const WORTH_OF_EXACT: f64 = 0.3;
     let mut rows: Vec<_> = archive.pieces.iter().map(|piece| (Row::new(), piece.is_twin)).collect();
+    let mut strands = Vec::from_iter((0..rows.len()).map(|row| vec![row]));
     for &member in front {
         let (site, gap) = spread::nearest(sites, &member.place);
         let is_end = |objective: usize| {
@@ -62,7 +63,23 @@ fn rows<'a>(
             None => gap + if member.is_exact { 0.0 } else { WORTH_OF_EXACT * archive.finest },
         };
         match member.piece {
-            Some(piece) => keep_nearer(&mut rows[piece].0, site, (cost, member)),
+            Some(piece) => {
+                // A twin's piece may have run on into the next set, and then has several strands at a site.
+                let has_room = |row: &Row| {
+                    row.get(&site)
+                        .is_none_or(|(_, held)| !archive.are_apart(&held.sample, &member.sample))
+                };
+                let strand = strands[piece]
+                    .iter()
+                    .copied()
+                    .find(|&row| !rows[row].1 || has_room(&rows[row].0));
+                let strand = strand.unwrap_or_else(|| {
+                    strands[piece].push(rows.len());
+                    rows.push((Row::new(), true));
+                    rows.len() - 1
+                });
+                keep_nearer(&mut rows[strand].0, site, (cost, member));
+            }
             None if archive.is_lattice && gap > archive.margin => {}
             None => rows.push((Row::from([(site, (cost, member))]), archive.is_lattice)),
         }

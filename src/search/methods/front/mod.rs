@@ -362,7 +362,7 @@ impl Front {
             return Some(Task::simple(exploring::surround(context, member.sample.clone())));
         }
         loop {
-            let piece = tracing::next_piece(&mut archive, 2 * wanted(run));
+            let piece = tracing::next_piece(&mut archive, run);
             let spacing = piece.map_or(0.0, |piece| {
                 if archive.objectives == 2 { f64::MAX } else { archive.pieces[piece].spacing }
             });

@@ -10,6 +10,7 @@ use super::context::Context;
 use crate::pareto::Place;
 use crate::problem::Sample;
 use crate::search::local::Bfgs;
+use crate::search::runtime::Run;
 use crate::vector::{add_scaled, between, difference, distance, dot, extent, squared_distance};
 
 /// A connected set of points with one position for each place on the front.
@@ -104,8 +105,9 @@ fn toward(from: &Place, to: &Place, share: f64) -> Place {
 }
 
 /// The piece to go on with. A piece with nothing left to do at its spacing gets a finer one,
-/// unless it has the `most` points.
-pub fn next_piece(archive: &mut Archive, most: usize) -> Option<usize> {
+/// unless it has twice the points wanted.
+pub fn next_piece(archive: &mut Archive, run: &Run) -> Option<usize> {
+    let most = 2 * super::wanted(run);
     let mut counts = vec![(0, false); archive.pieces.len()];
     for (piece, member) in archive.members.iter().filter_map(|member| Some((member.piece?, member)))
     {

@@ -195,7 +195,7 @@ impl<'a> Context<'a> {
 
     /// Once several optima tie, a basin that gets far below every lesser optimum most likely ties too,
     /// however slowly its refinement gains. This is how far above the best it may seem to end.
-    fn leeway(self, relief: f64) -> f64 {
+    fn tie_margin(self, relief: f64) -> f64 {
         /// As shares of the relief, and of the lag of the best lesser optimum.
         const OF_RELIEF: f64 = 0.002;
         const OF_LAG: f64 = 0.3;
@@ -211,19 +211,10 @@ impl<'a> Context<'a> {
         if tied > 1 { (OF_RELIEF * relief).min(OF_LAG * lag) } else { 0.0 }
     }
 
-    /// The same for a fresh start. Among several best optima, one that heads for a known one is given
-    /// up early, unless arrivals are needed.
+    /// The options for a fresh start, which is given that margin.
     pub fn exploring(self, first_step: f64) -> RefineOptions<'a> {
-        /// With fewer, their spacing says little about how far each one's basin reaches.
-        const LEAST_TIED: usize = 3;
-        let is_among_ties = self.archive().tied(self.run().settings.ties) >= LEAST_TIED;
         let options = self.options(first_step);
-        let cutoff = options.cutoff + self.leeway(options.relief);
-        RefineOptions {
-            avoids_best: is_among_ties && self.needs_evidence.is_none(),
-            cutoff,
-            ..options
-        }
+        RefineOptions { cutoff: options.cutoff + self.tie_margin(options.relief), ..options }
     }
 
     /// The archive, for a refiner that works in these units of the present view, or in the same.
