@@ -13,9 +13,8 @@ from pathlib import Path
 
 import deepigen
 import numpy as np
-from scipy.optimize import differential_evolution
-
 from common import BINARY, Json, box, heading, row, run, scratch
+from scipy.optimize import differential_evolution
 
 # Rastrigin's function, shifted, of the fields of a line.
 AWK = '{ s = 0; for (i = 1; i <= NF; i++) s += ($i - 1)^2 - 10 * cos(6.2831853 * ($i - 1)); printf "%.17g\\n", s }'

@@ -298,6 +298,8 @@ impl Archive {
         /// no further than this.
         const LEAST_LEAD: f64 = 0.1;
         const MOST_INHERITED_GAIN: f64 = 3.0;
+        /// A gain within this share of it is what polishing would bring too.
+        const ROUGH_GAIN: f64 = 0.2;
         /// A gain of so many margins slides along the front's steep end, and leaves a point exact.
         const STILL_EXACT: f64 = 100.0;
         /// A smaller gain is not worth a new piece.
@@ -354,7 +356,8 @@ impl Archive {
             is_promising || fills_gap || piece.is_some() || lead > LEAST_LEAD * self.finest
         };
         self.upsets += u64::from(gain > NEWS || (is_kept && self.is_lattice));
-        self.news += u64::from(gain > NEWS || (is_kept && (self.is_lattice || lead > self.finest)));
+        let is_gain = gain > NEWS.max(ROUGH_GAIN * self.finest);
+        self.news += u64::from(is_gain || (is_kept && (self.is_lattice || lead > self.finest)));
         beaten.into_iter().for_each(|(index, _)| drop(self.members.remove(index)));
         if is_kept {
             self.push(Member {

@@ -21,7 +21,7 @@ use crate::vector::{distance, extent, mean, ranking, squared_distance};
 
 #[derive(Default, Deserialize, Serialize)]
 pub struct Explorer {
-    surveys: Cell<i32>,
+    pub surveys: Cell<i32>,
     /// The axes that this round of scans has left, and how many rounds have begun.
     unscanned: RefCell<Vec<usize>>,
     rounds: Cell<u32>,
@@ -331,16 +331,27 @@ pub async fn surround(context: Context<'_>, sample: Rc<Sample>) {
 }
 
 /// Takes a step along a discrete axis from a point of the front, and refines the other axes there.
-pub async fn step_aside(context: Context<'_>) {
-    let Some(from) = context.archive().members.choose(&mut *context.evaluator.rng()).cloned()
-    else {
-        return;
+pub async fn step_aside(context: Context<'_>) -> Option<()> {
+    /// One start in so many is an end, beyond which the next step may go on.
+    const ONE_END_IN: usize = 4;
+    let (evaluator, objectives) = (context.evaluator, context.archive().objectives);
+    let objective = evaluator.rng().random_range(0..ONE_END_IN * objectives);
+    let from = {
+        let archive = context.archive();
+        archive
+            .ends()
+            .nth(objective)
+            .or_else(|| archive.members.choose(&mut *evaluator.rng()))?
+            .clone()
     };
-    let position =
-        beside(context.evaluator, &from.sample).choose(&mut *context.evaluator.rng()).cloned();
-    for start in context.score_all(position.into_iter().collect()).await {
+    let position = beside(evaluator, &from.sample).choose(&mut *evaluator.rng())?.clone();
+    let start = context.score_all(vec![position]).await.pop()?;
+    if objective < objectives {
+        end(context, &start, objective, ROUGHLY).await;
+    } else {
         let mut projection = context.afar(&start, FIRST_STEP * context.archive().width.min(1.0));
         projection.reach(from.place, ROUGHLY).await;
         seeding::plant(context, &mut projection).await;
     }
+    Some(())
 }

@@ -276,11 +276,13 @@ impl Front {
         const LEAST_WAIT: (f64, f64) = (1_000.0, 150.0);
         /// The wait is as long as the news took, up to so many times that.
         const LONGEST: f64 = 8.0;
+        const LEAST_SURVEYS: i32 = 3;
         let (news_at, least) = (
             self.news_at.get(),
             LEAST_WAIT.0 + LEAST_WAIT.1 * run.problem.space.axes().len() as f64,
         );
-        self.effort() - news_at > news_at.clamp(least, LONGEST * least)
+        self.explorer.surveys.get() >= LEAST_SURVEYS
+            && self.effort() - news_at > news_at.clamp(least, LONGEST * least)
     }
 
     fn schedule<'a>(&'a self, run: &'a Run<'a>) -> Next<'a> {

@@ -107,6 +107,8 @@ fn toward(from: &Place, to: &Place, share: f64) -> Place {
 /// The piece to go on with. A piece with nothing left to do at its spacing gets a finer one,
 /// unless it has twice the points wanted.
 pub fn next_piece(archive: &mut Archive, run: &Run) -> Option<usize> {
+    /// More steps than this at one spacing only trade points back and forth, as in a corner.
+    const MOST_STEPS_PER_POINT: usize = 20;
     let most = 2 * super::wanted(run);
     let mut counts = vec![(0, false); archive.pieces.len()];
     for (piece, member) in archive.members.iter().filter_map(|member| Some((member.piece?, member)))
@@ -116,6 +118,7 @@ pub fn next_piece(archive: &mut Archive, run: &Run) -> Option<usize> {
     let spacing = |piece: usize| archive.pieces[piece].spacing;
     let is_open = |&piece: &usize| {
         counts[piece].0 > 1
+            && archive.pieces[piece].dead_ends.len() < MOST_STEPS_PER_POINT * counts[piece].0
             && counts[piece].0 < 4 * most
             && (counts[piece].1 || (spacing(piece) > archive.finest && counts[piece].0 < most))
     };
