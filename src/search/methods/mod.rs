@@ -40,7 +40,9 @@ impl Planner for Methods {
             _ if run.problem.has_front() => self.front.next(run, idle),
             (1.., Method::Full) if !run.is_inexact() => self.full.next(run, idle),
             _ if !idle => Next::Wait,
-            (1.., Method::Full) => self.noisy.next(run, || self.full.next(run, true)),
+            (1.., Method::Full) => {
+                self.noisy.next(run, || self.full.next(run, true), self.full.leads(run))
+            }
             (0, _) if run.is_exhausted() && !run.problem.space.solved().is_empty() => {
                 Next::Stop(Stop::Settled)
             }

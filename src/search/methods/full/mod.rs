@@ -13,6 +13,7 @@ mod schedule;
 mod stopping;
 
 use std::cell::Cell;
+use std::rc::Rc;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,6 +21,7 @@ pub use moves::{largest_recipes, survey_samples};
 pub use schedule::{Claim, Schedule};
 
 use super::detection::Detection;
+use crate::problem::{Sample, Score};
 use crate::proof::Proof;
 use crate::search::local::profile::Profile;
 use crate::search::local::{Escape, Finish, Optimum};
@@ -271,6 +273,17 @@ impl Full {
 
     pub fn proof(&self, run: &Run, optima: &[Found]) -> Proof {
         self.proving.verdict(self.context(run, PROOF), optima)
+    }
+
+    /// Under rounding: the ends that are about as good as the best, in the plain view.
+    pub fn leads(&self, run: &Run) -> Vec<Rc<Sample>> {
+        const OF_RELIEF: f64 = 1e-3;
+        let context = self.context(run, Schedule::BASELINE);
+        let (options, archive) = (context.options(0.0), context.archive());
+        let level = Score::feasible(options.cutoff + OF_RELIEF * options.relief);
+        let near = archive.ranked().take_while(|(_, end)| end.score <= level && !run.is_noisy());
+        near.map(|(_, end)| run.plain_view.show(end.sample.clone(), context.evaluator.view))
+            .collect()
     }
 
     pub fn take_profiles(&self) -> Vec<Profile> {

@@ -7,6 +7,8 @@ mod sites;
 use std::cell::{Cell, RefCell};
 use std::rc::Rc;
 
+use rustc_hash::FxHashSet;
+
 use super::full::{Claim, Schedule, survey_samples};
 use crate::Result;
 use crate::problem::Sample;
@@ -38,8 +40,8 @@ struct Candidate {
 pub struct Noisy {
     sites: RefCell<Sites>,
     schedule: Schedule,
-    /// The best call that a descent has set out from.
-    followed: Cell<Option<u64>>,
+    /// The best calls and the leads that descents have set out from.
+    followed: RefCell<FxHashSet<u64>>,
     /// The evaluations so far, if the task that is running is the exact search's.
     lent_at: Cell<Option<u64>>,
     surveys: Cell<u32>,
@@ -54,7 +56,7 @@ impl Default for Noisy {
         Self {
             sites: RefCell::default(),
             schedule: Schedule::new(EXACT + 1),
-            followed: Cell::default(),
+            followed: RefCell::default(),
             lent_at: Cell::default(),
             surveys: Cell::default(),
             candidates: RefCell::default(),
@@ -70,8 +72,13 @@ impl Noisy {
     }
 
     /// One task at a time: each asks for a batch of calls. Values that are only rounded still guide the
-    /// `exact` search, which then goes on looking for a better basin.
-    pub fn next<'a>(&'a self, run: &'a Run<'a>, exact: impl Fn() -> Next<'a>) -> Next<'a> {
+    /// `exact` search, which then goes on looking for basins. `leads` are its ends that may be best.
+    pub fn next<'a>(
+        &'a self,
+        run: &'a Run<'a>,
+        exact: impl Fn() -> Next<'a>,
+        leads: Vec<Rc<Sample>>,
+    ) -> Next<'a> {
         /// Under rounding the best call is near its optimum. Its region is so many spacings, up to a limit.
         const SPACINGS: f64 = 10.0;
         const LARGEST_RADIUS: f64 = 0.02;
@@ -85,9 +92,15 @@ impl Noisy {
                 .leader(evaluator)
                 .is_none_or(|leader| !run.is_noisy() && sites::trails(evaluator, leader, best))
         };
-        if let Some(best) = run.best().filter(|best| {
-            is_ahead(best) && self.followed.replace(Some(best.number)) != Some(best.number)
-        }) {
+        let has_no_site = |lead: &Rc<Sample>| {
+            sites
+                .0
+                .iter()
+                .all(|entry| distance(&entry.site.region.centre, &lead.position) > LARGEST_RADIUS)
+        };
+        let mut starts =
+            run.best().filter(is_ahead).into_iter().chain(leads.into_iter().filter(has_no_site));
+        if let Some(best) = starts.find(|start| self.followed.borrow_mut().insert(start.number)) {
             let radius = run
                 .grain_spacing()
                 .map_or(FIRST_RADIUS, |spacing| (SPACINGS * spacing).min(LARGEST_RADIUS));
@@ -243,8 +256,9 @@ impl Noisy {
     ) -> Option<()> {
         const LEAST_ROUNDS: usize = 2;
         const MOST_ROUNDS: usize = 25;
-        /// It may yet fall by so many times its latest step's gain.
-        const OPTIMISM: f64 = 7.0;
+        /// It may yet fall by so many times its latest step's gain: under noise, and under rounding.
+        const OPTIMISM: (f64, f64) = (7.0, 2.0);
+        let optimism = if run.is_noisy() { OPTIMISM.0 } else { OPTIMISM.1 };
         let evaluator = self.evaluator(run, account);
         let site = Site::at(evaluator, start, radius).await?;
         let index = self.sites.borrow().0.len();
@@ -255,7 +269,7 @@ impl Noisy {
             let site = &sites.0[index].site;
             let is_hopeless = round >= LEAST_ROUNDS
                 && run.settings.optima == Wanted::Best
-                && is_worse(evaluator, site, sites.leader(evaluator)?, OPTIMISM * site.hope);
+                && is_worse(evaluator, site, sites.leader(evaluator)?, optimism * site.hope);
             if is_hopeless {
                 return None;
             } else if site.rests >= 2 {
@@ -375,7 +389,7 @@ fn claims(run: &Run, has_site_to_polish: bool) -> [Option<Claim>; EXACT + 1] {
     /// In few axes, surveys see all that the others would. So each of these has a share per axis, up to so
     /// many axes, and waits for so many calls per axis.
     const OF_CLOUDS: (f64, usize, f64) = (0.7, 4, 40.0);
-    const OF_EXACT: (f64, usize, f64) = (0.15, 8, 50.0);
+    const OF_EXACT: (f64, usize, f64) = (0.4, 3, 50.0);
     let axes = run.problem.space.axes().len();
     let claim = |(share, most, wait): (f64, usize, f64), counted: usize| Claim {
         share: share * counted.min(most) as f64,
