@@ -129,7 +129,7 @@ impl Simulation<'_> {
                 return Ok(Searched { last_failure: replay.last_failure, ..outcome.into() });
             }
             warn(
-                "the journal is not what this version would have written, as when a spreadsheet has saved it; going on from its points",
+                "the journal is not what this version would have written, as when another version or a spreadsheet has saved it; going on from its points",
             );
             entries = self.entries()?;
             notes.adopted = entries.len();

@@ -168,3 +168,23 @@ fn run_folders_of_format_1_always_open() {
         );
     }
 }
+
+#[test]
+fn a_fit_a_killed_program_and_half_a_sweep_of_format_1_go_on() {
+    let (lab, fixtures) = (Lab::new(), repository("tests/fixtures/format-1/."));
+    lab.shell(&format!("cp -R '{}' .; cd fit; deepigen init decay", fixtures.display())).exits(0);
+    let fit = lab.deepigen("resume fit --json --set stop.evaluations=2000").exits(0).json();
+    assert_near(&fit["optima"][0]["value"], 4.177195, 1e-6);
+
+    let paid = lab.read("interrupted/evaluations.csv");
+    let result = lab.deepigen("resume interrupted --json").exits(0).json();
+    assert_best_at(&result, &[[1.0, -2.0]], 1e-6);
+    assert!(lab.read("interrupted/evaluations.csv").starts_with(&paid));
+    assert_eq!(lab.lines("interrupted/evaluations.csv"), 301);
+
+    let first = lab.read("sweep/run-001/result.json");
+    let sweep = "sweep --config bumpy.json --set stop.evaluations=300 --seeds 1..3 --out sweep";
+    lab.shell(&format!("deepigen init bumpy; deepigen {sweep}")).exits(0).prints("3 of 3 runs");
+    assert_eq!(lab.read("sweep/run-001/result.json"), first);
+    lab.shell("for folder in fit interrupted sweep; do deepigen report $folder; done").exits(0);
+}
