@@ -98,8 +98,15 @@ impl<'a> Replay<'a> {
             if self.answered.contains_key(&calls[0].number) {
                 break;
             }
+            // Under noise a point is called several times, and a later call may have ended before this one.
+            let is_for_later_call = |entry: &Entry| {
+                let own =
+                    entry.number.checked_sub(calls[0].number).and_then(|at| calls.get(at as usize));
+                entry.number > call.number && own.is_some_and(|own| own.point == call.point)
+            };
+            let entries = self.recorded.get_mut(&key(&call.point));
             if let Some(entry) =
-                self.recorded.get_mut(&key(&call.point)).and_then(VecDeque::pop_front)
+                entries.and_then(|own| own.pop_front_if(|entry| !is_for_later_call(entry)))
             {
                 self.answered.insert(call.number, (entry.reply, Some(entry.seconds)));
             } else if self.expected.contains(&call.number) {

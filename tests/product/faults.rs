@@ -253,6 +253,12 @@ fn a_noisy_run_resumes_to_the_same_result() {
     let whole = lab.run(&config, "").exits(0).json();
     lab.run(&config, "--out r --set stop.evaluations=130").exits(0);
     assert!(whole["noise"].is_number());
+    // The first of two calls at one point is taken to have been in flight.
+    let (journal, rows) = (lab.read("r/evaluations.csv"), lab.table("r/evaluations.csv"));
+    let lost = rows.windows(2).rposition(|pair| pair[0]["x"] == pair[1]["x"]).unwrap();
+    let kept = journal.split_inclusive('\n').enumerate().filter(|(line, _)| *line != lost + 1);
+    lab.write("r/evaluations.csv", kept.take(lost + 2).map(|(_, row)| row).collect::<String>());
+    lab.shell("rm r/result.json").exits(0);
     assert_eq!(
         timeless(lab.deepigen("resume r --json --set stop.evaluations=300").exits(0).json()),
         timeless(whole)
